@@ -1,7 +1,6 @@
 #!/usr/bin/env node
 import { UsageError } from '../src/base/errors.js'
 import { redactUrls } from '../src/base/text.js'
-import { HELP } from './help.js'
 
 type Command = (args: string[]) => number | Promise<number>
 
@@ -15,8 +14,14 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ['mock', async () => (await import('./commands/mock.js')).runMockCommand],
   ['usage', async () => (await import('./usage/command.js')).runUsageCommand],
   ['run', async () => (await import('./run/command.js')).runRunCommand],
+  ['enable', async () => (await import('./account/enable.js')).runEnableCommand],
+  ['disable', async () => (await import('./account/enable.js')).runDisableCommand],
+  ['budget', async () => (await import('./account/budget.js')).runBudgetCommand],
+  ['runs', async () => (await import('./account/runs.js')).runRunsCommand],
   ['mod-path', async () => (await import('./commands/mod-path.js')).runModPathCommand],
 ])
+
+const loadHelp = async (command?: string): Promise<string> => (await import('./help.js')).getHelp(command)
 
 async function main([name, ...args]: string[]): Promise<number> {
   // The streams of `run` belong to its command. Elsewhere, a reader that has gone is no error.
@@ -27,7 +32,7 @@ async function main([name, ...args]: string[]): Promise<number> {
   }
   const ownArguments = args.includes('--') ? args.slice(0, args.indexOf('--')) : args
   if (name === 'help' || [name, ...ownArguments].some((argument) => argument === '--help' || argument === '-h')) {
-    console.log(HELP)
+    console.log(await loadHelp(name === 'help' ? args[0] : name))
     return 0
   }
   if (name === '--version') {
@@ -35,7 +40,8 @@ async function main([name, ...args]: string[]): Promise<number> {
     return 0
   }
   const load = COMMANDS.get(name ?? '')
-  if (!load) throw new UsageError(`${name ? `There is no command "${name}".` : 'Name a command.'}\n\n${HELP}`)
+  if (!load)
+    throw new UsageError(`${name ? `There is no command "${name}".` : 'Name a command.'}\n\n${await loadHelp()}`)
   return (await load())(args)
 }
 
@@ -44,9 +50,12 @@ try {
 } catch (error) {
   if (!(error instanceof Error)) throw error
   // By name, because the suite's commands are in another bundle, with their own copy of each class.
-  const isUsageError =
-    error.name === 'UsageError' || ('code' in error && String(error.code).startsWith('ERR_PARSE_ARGS'))
+  const isOptionError = 'code' in error && String(error.code).startsWith('ERR_PARSE_ARGS')
+  const isUsageError = error.name === 'UsageError' || isOptionError
   if (!(isUsageError || error.name === 'UserError' || 'syscall' in error)) throw error
-  console.error(`agent-sdk-rate-limits: ${redactUrls(error.message)}`)
+  const message = isOptionError
+    ? (await import('./option-error.js')).describeOptionError(error, String(process.argv[2]))
+    : error.message
+  console.error(`agent-sdk-rate-limits: ${redactUrls(message)}`)
   process.exitCode = isUsageError ? 2 : 1
 }

@@ -46,6 +46,7 @@ export const RULES = {
   ceiling: 'a limit holds on a meter that lags',
   hysteresis: 'a reading that steps back by one re-arms no threshold',
   interceptor: 'every window arrives with the headers, and a 429 is retried in place',
+  settlement: "the CLI reports each response's end, tokens and request id to a plugin",
   'unified-windows': "the CLI's undeclared unifiedWindows keeps its shape",
   replay: 'the CLI made exactly the scripted requests',
 } as const

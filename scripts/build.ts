@@ -47,7 +47,23 @@ const BUNDLES: BuildOptions[] = [
     },
     join(DIST, 'library'),
   ),
-  createSingleFileOptions({ cli: 'cli/main.ts', 'run/command': 'cli/run/command.ts' }),
+  createSingleFileOptions({
+    cli: 'cli/main.ts',
+    help: 'cli/help.ts',
+    'option-error': 'cli/option-error.ts',
+    'run/command': 'cli/run/command.ts',
+    'account/budget': 'cli/account/budget.ts',
+    'account/enable': 'cli/account/enable.ts',
+    'account/runs': 'cli/account/runs.ts',
+  }),
+  // One file that needs nothing beside it, because it is copied into the plugin. CommonJS starts sooner.
+  {
+    ...createSingleFileOptions({ host: 'src/host/main.ts' }),
+    outdir: DIST,
+    format: 'cjs',
+    outExtension: { '.js': '.cjs' },
+    banner: {},
+  },
   createSplitOptions('usage/chunk', { 'usage/command': 'cli/usage/command.ts' }),
   createSplitOptions('chunk', {
     'commands/patching': 'cli/commands/patching.ts',

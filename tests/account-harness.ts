@@ -13,8 +13,9 @@ export function createReading(percent: number, inSeconds = 9000, kind = 'five_ho
 /** Opens an account, with a client that reports to it as a query would. */
 export async function openClient(store, name = 'work') {
   const account = await openSharedAccount(name, { store })
-  onTestFinished(() => account.close())
   const client = new AccountClient(account)
+  const close = () => client.close().then(() => account.close())
+  onTestFinished(close)
   /** Reports a response to a request that started `agoMs` ago and took `durationMs`. Resolves once it is stored. */
   async function report(content: object | number, agoMs = 0, durationMs = agoMs) {
     // Separates consecutive reports on a clock of whole milliseconds, also across a network.
@@ -24,7 +25,7 @@ export async function openClient(store, name = 'work') {
     client.recordReport(fields, { startedAtMs, arrivedAtMs: startedAtMs + durationMs })
     await client.sync()
   }
-  return { account, client, report, getPercents: () => toPercents(account.current()) }
+  return { account, client, close, report, getPercents: () => toPercents(account.current()) }
 }
 
 export function captureWarnings(): string[] {

@@ -1,10 +1,21 @@
 // The account, with real queries in processes of their own.
-import { chmodSync, existsSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs'
+
+import { chmodSync, existsSync, readdirSync, readFileSync, utimesSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { describe, expect, it, onTestFinished } from 'vitest'
 import { createReading, waitUntil } from './account-harness.js'
-import { createFixture, createResponse, LATEST, PROGRAMS, runProcess, startTestMock, useProject } from './harness.js'
-import { countRefreshes, createStateDirectory, SUBSCRIPTION } from './state-directory.js'
+import {
+  countRefreshes,
+  createFixture,
+  createResponse,
+  LATEST,
+  PROGRAMS,
+  runProcess,
+  startTestMock,
+  useProject,
+  writeLogin,
+} from './harness.js'
+import { createStateDirectory, SUBSCRIPTION } from './state-directory.js'
 
 const sdk = useProject(LATEST, 'stock')
 const NOBODY = 65_534
@@ -49,8 +60,7 @@ describe('queries on an account', () => {
     const { runOneShots, getFile } = createStateDirectory(sdk)
     async function runAs(emailAddress: string, response: object) {
       const mock = await startTestMock(createFixture([response], { login: 'subscription' }))
-      const oauthAccount = { emailAddress, accountUuid: emailAddress, organizationUuid: 'org', organizationName: 'Org' }
-      writeFileSync(join(mock.env.CLAUDE_CONFIG_DIR, '.claude.json'), JSON.stringify({ oauthAccount }))
+      writeLogin(mock, emailAddress)
       return runOneShots(mock)
     }
     await runAs('one@example.invalid', {

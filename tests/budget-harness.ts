@@ -1,6 +1,14 @@
 import { join } from 'node:path'
 import { expect, onTestFinished } from 'vitest'
-import { FIRST_WITH_BUDGET, LATEST, NATIVE_WITH_PRELOAD, startProcess, startTestMock } from './harness.js'
+import { fileStore } from '../src/account/stores/file.js'
+import {
+  countRefreshes,
+  FIRST_WITH_BUDGET,
+  LATEST,
+  NATIVE_WITH_PRELOAD,
+  startProcess,
+  startTestMock,
+} from './harness.js'
 
 export const STOPPED = 'error_plan_budget'
 export const CONTINUATION = 'The plan has room again. Continue where you stopped.'
@@ -14,6 +22,7 @@ export const OLDER_RELEASES = [FIRST_WITH_BUDGET, '0.3.220', NATIVE_WITH_PRELOAD
 )
 
 export const callBash = (command = 'true', rest = {}) => ({ tools: [{ name: 'Bash', input: { command } }], ...rest })
+export const callRead = (rest = {}) => ({ tools: [{ name: 'Read', input: { file_path: 'notes.txt' } }], ...rest })
 export const assignAgent = (name: string, responses: object[]) =>
   responses.map((response) => ({ agent: name, ...response }))
 
@@ -30,9 +39,10 @@ export async function startPlanMock(percent: number, script: Record<string, obje
   return {
     ...mock,
     listRequests,
+    readAccount: () => fileStore(mock.env.AGENT_SDK_RATE_LIMITS_HOME).read('work'),
     countRequests: () => listRequests().length,
     countPaid: () => listRequests().filter(({ isPaid }) => isPaid).length,
-    countRefreshes: () => mock.exchanges.filter(({ kind }) => kind === 'usage').length,
+    countRefreshes: () => countRefreshes(mock),
     /** The subtypes of a run's results, and the requests that the mock has had. */
     summarize: (report) => ({ results: listSubtypes(report), requests: listRequests().length }),
   }

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { beforeAll, expect, it } from 'vitest'
 import { getBundledCli } from '../scripts/lib/development-sdk.js'
 import { PACKAGE_ROOT } from '../src/base/package-root.js'
-import { startPlanMock } from './budget-harness.js'
+import { callRead, startPlanMock } from './budget-harness.js'
 import {
   COMMAND,
   createFixture,
@@ -19,7 +19,7 @@ import {
 const sdk = useProject(LATEST, 'stock')
 beforeAll(() => cpSync(join(PACKAGE_ROOT, 'docs/examples'), sdk.project, { recursive: true }))
 const runExample = (mock, name: string, ...args: string[]) => runOnMock(mock, join(sdk.project, name), args)
-const createRead = (repeat: number) => ({ tools: [{ name: 'Read', input: { file_path: 'notes.txt' } }], repeat })
+const createRead = (repeat: number) => callRead({ repeat })
 
 it('the meter draws each change with its pace, and the next run has it before any request', async () => {
   const mock = await startTestMock(createFixture([createResponse(0.07, {}, '+4h'), createResponse(0.5, {}, '+4h')]))

@@ -1,6 +1,15 @@
 import { execFileSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from 'node:fs'
+import {
+  cpSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
@@ -46,6 +55,14 @@ export async function startTestMock(fixture): Promise<Mock> {
   const mock = await startMock(fixture)
   onTestFinished(() => mock.close())
   return mock
+}
+
+export const countRefreshes = ({ exchanges }) => exchanges.filter(({ kind }) => kind === 'usage').length
+
+/** Gives the mock's stored login a name, as `/login` does. */
+export function writeLogin(mock: Mock, emailAddress: string): void {
+  const oauthAccount = { emailAddress, accountUuid: emailAddress, organizationUuid: 'org', organizationName: 'Org' }
+  writeFileSync(join(mock.env.CLAUDE_CONFIG_DIR, '.claude.json'), JSON.stringify({ oauthAccount }))
 }
 
 /** Starts a process with exactly this environment. */

@@ -78,11 +78,18 @@ describe.each(selectMatrix([LATEST], ['0.3.321']))('the interceptor on %s', (ver
     }
   })
 
-  it('works over loopback where the path is too long for a socket', async () => {
-    const mock = await startPlanMock(0, { 'Go.': [{}] }, { account })
+  it('uses no proxy where the path is too long for a socket', async () => {
+    const mock = await startPlanMock(
+      0,
+      { 'Go.': [{}] },
+      { account, login: 'subscription', usageEndpoint: [{ status: 500 }] },
+    )
     const TMPDIR = join(mock.home, 'x'.repeat(100))
     mkdirSync(TMPDIR)
-    expect(listKinds(await run(mock, {}, { TMPDIR }))).toContain('seven_day_sonnet')
+    const env = { TMPDIR, NO_PROXY: '', HTTP_PROXY: mock.url }
+    // The oldest CLI cannot write to a child, so there the SDK hooks alone enforce the budget.
+    expect(listKinds(await run(mock, {}, env)).includes('seven_day_sonnet')).toBe(version === LATEST)
+    expect(mock.exchanges.filter(({ request }) => /^POST \/\w*$|127\.0\.0\.1/.test(request))).toEqual([])
   })
 
   it.each([

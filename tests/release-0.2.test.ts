@@ -11,13 +11,12 @@ import { PACKAGE_ROOT } from '../src/base/package-root.js'
 import { inspectCopy } from '../src/patching/inspect.js'
 import { patchCopies, requireRange, revertCopies } from '../src/patching/operations.js'
 import { createReading, openClient, waitUntil } from './account-harness.js'
-import { startPlanMock } from './budget-harness.js'
+import { callRead, startPlanMock } from './budget-harness.js'
 import { createTemporaryDirectory, LATEST, runOnMock, serializeBehaviour, startProcess, useProject } from './harness.js'
 
 const RELEASED = '0991d99'
 const sdk = useProject(LATEST, 'stock')
 const getOldPath = (path: string) => join(sdk.project, 'old', path)
-const READ = { tools: [{ name: 'Read', input: { file_path: 'notes.txt' } }] }
 
 beforeAll(() => {
   mkdirSync(getOldPath(''))
@@ -28,7 +27,7 @@ beforeAll(() => {
 })
 
 it('its examples still run', async () => {
-  const mock = await startPlanMock(86, { A: [READ, {}], 'Work.': [{ ...READ, repeat: 9 }] })
+  const mock = await startPlanMock(86, { A: [callRead(), {}], 'Work.': [callRead({ repeat: 9 })] })
   const runExample = (name: string, ...args: string[]) => runOnMock(mock, join(sdk.project, name), args)
   expect(await runExample('fleet.mjs', 'A')).toMatchObject({ code: 0, stdout: 'A: success\n' })
   expect(await runExample('meter.mjs')).toMatchObject({ code: 0, stdout: expect.stringContaining('88%') })
@@ -80,7 +79,7 @@ it('one of its processes shares readings with a new one, both ways, and keeps it
   child.stdin.write(`${JSON.stringify(createReading(95))}\n`)
   await waitUntil(getPercents).toEqual({ five_hour: 95 })
   expect(client.account.check({ maxPercent: 90 }).state).toBe('spent')
-  expect(JSON.parse(await fileStore(directory).read('work'))).toMatchObject({ leases, ledger: { meters: [{}] } })
+  expect(JSON.parse(await fileStore(directory).read('work'))).toMatchObject({ leases, estimate: { meters: [{}] } })
   expect(output.stderr).toBe('')
 })
 

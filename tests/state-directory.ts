@@ -10,7 +10,6 @@ export const SUBSCRIPTION = {
   login: 'subscription',
   account: { windows: { five_hour: { percent: 40 }, seven_day: { percent: 12 } } },
 }
-export const countRefreshes = ({ exchanges }) => exchanges.filter(({ kind }) => kind === 'usage').length
 
 /** Returns an empty file store, with ways to run `usage` and queries on it in `sdk`'s project. */
 export function createStateDirectory(sdk: { project: string }) {
@@ -19,7 +18,7 @@ export function createStateDirectory(sdk: { project: string }) {
   const startUsage = (args: string[], more = {}) => {
     const started = startProcess(process.execPath, [COMMAND, 'usage', ...args], {
       cwd: sdk.project,
-      env: { ...createBareEnvironment(createTemporaryDirectory()), ...env, ...more },
+      env: { ...createBareEnvironment(createTemporaryDirectory()), ...more, ...env },
     })
     onTestFinished(() => void started.child.kill())
     return started

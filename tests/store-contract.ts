@@ -1,11 +1,12 @@
 // What every store must do. `createStores` returns a function whose stores all share one new location.
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, it, vi } from 'vitest'
 import { AccountClient } from '../src/account/client.js'
 import { createRefreshLock } from '../src/account/refresh-lock.js'
 import { AdmissionController } from '../src/budget/admission-controller.js'
+import { RunRecorder } from '../src/budget/run-recorder.js'
 import { UsageRefresher } from '../src/sdk/refresher.js'
-import { parseBudget } from '../src/usage/parse-budget.js'
 import { captureWarnings, createReading, openClient, toPercents, waitUntil } from './account-harness.js'
 
 function createUsageResponse(percent: number) {
@@ -154,10 +155,10 @@ export function testStoreContract(createStores: () => Promise<() => unknown>) {
     await clients[0].report(85)
     const admitted = []
     for (const [index, { client }] of clients.entries()) {
-      // Each reserves 1.8 points at the initial rate, so two fit between 85.5 and 90.
-      const controller = new AdmissionController(client, { limits: parseBudget({ maxPercent: 90 }) })
+      // With the margin of the prior rate, two of these fit between 85.5 and 90.
+      const controller = new AdmissionController(client, { budget: { maxPercent: 90 } })
       void controller
-        .acquire({ model: 'sonnet', sizeBytes: 80_000 })
+        .acquire({ model: 'sonnet', promptTokens: 20_000 })
         .then((admission) => admitted.push({ index, admission }))
       await waitUntil(() => client.record.leases).toHaveLength(index + 1)
     }
@@ -173,7 +174,8 @@ export function testStoreContract(createStores: () => Promise<() => unknown>) {
     const { store, first, second } = await openPair()
     await first.report(10)
     await second.client.sync()
-    const record = ({ client }, label, usd) => new AdmissionController(client, { label }).costs.record('sonnet', usd)
+    const record = ({ client }, label, count) =>
+      new AdmissionController(client, { label }).costs.record('sonnet', { input: count * 150_000 })
     record(first, '__proto__', 1)
     record(second, 'b', 1)
     record(second, '__proto__', 2)
@@ -181,10 +183,42 @@ export function testStoreContract(createStores: () => Promise<() => unknown>) {
     await first.report(18)
     const { five_hour } = (await openClient(await store())).account.getUsageByLabel()
     expect(Object.entries(five_hour.labels)).toEqual([
-      ['__proto__', 6],
-      ['b', 2],
+      ['__proto__', expect.closeTo(6, 1)],
+      ['b', expect.closeTo(2, 1)],
     ])
     expect(five_hour.unattributed).toBe(10)
+  })
+
+  it('saved-budget: a change reaches an open account, and outlives forget() and a change of login', async () => {
+    captureWarnings()
+    const { store, first, second } = await openPair()
+    const budget = { maxPercent: { seven_day: 70 }, whenSpent: 'wait' }
+    await first.account.saveBudget(budget)
+    await waitUntil(() => second.account.getSavedBudget()).toEqual(budget)
+    await expect(second.account.saveBudget({ maxPercent: 0.5 })).rejects.toThrow('fraction')
+    await second.account.forget()
+    for (const email of ['one@example.invalid', 'two@example.invalid']) first.client.identifyLogin({ email })
+    await first.client.sync()
+    expect((await openClient(await store())).account.getSavedBudget()).toEqual(budget)
+    await second.account.saveBudget(undefined)
+    await waitUntil(() => first.account.getSavedBudget()).toBeUndefined()
+  })
+
+  it('runs: two processes record theirs at once, newest first, and they outlive forget()', async () => {
+    const { first, second } = await openPair()
+    const [older, newer] = [first, second].map(
+      ({ account }, index) => new RunRecorder(account, `id${index}`, `a\n${index}`, () => ({ five_hour: index })),
+    )
+    older.record({ type: 'admitted', model: 'sonnet' })
+    await sleep(20)
+    newer.record({ type: 'paused', state: { state: 'waiting', reason: 'pace', windows: [] }, message: '' })
+    await older.end()
+    await first.account.forget()
+    await waitUntil(() => first.account.listRuns()).toMatchObject([
+      { label: 'a\n1', state: 'waiting', reason: 'pace', points: { five_hour: 1 } },
+      { label: 'a\n0', state: 'finished', models: ['sonnet'], endedAt: expect.any(String) },
+    ])
+    await newer.end()
   })
 
   it('store: reads and writes work when notifications do not, with one warning', async () => {

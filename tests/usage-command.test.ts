@@ -1,11 +1,11 @@
 // The `usage` command, as a process.
+
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { AdmissionController } from '../src/budget/admission-controller.js'
 import { createReading, waitUntil } from './account-harness.js'
-import { createFixture, LATEST, startTestMock, useProject } from './harness.js'
-import { countRefreshes, createStateDirectory, SUBSCRIPTION } from './state-directory.js'
+import { countRefreshes, createFixture, LATEST, startTestMock, useProject, writeLogin } from './harness.js'
+import { createStateDirectory, SUBSCRIPTION } from './state-directory.js'
 
 const sdk = useProject(LATEST, 'stock')
 
@@ -24,7 +24,7 @@ describe('usage', () => {
       lines: [
         'work',
         expect.stringMatching(
-          /^five_hour {2}#{12}\.{4} {2}75% {2}resets (\w+ )?\d\d:\d\d \(2h 30m\) +runs out in 4\dm +2m ago$/,
+          /^five_hour {2}#{12}\.{4} {2}75% {2}resets (\w+ )?\d\d:\d\d \(2h 30m\) +runs out in 47m +2m ago$/,
         ),
         expect.stringMatching(
           /^seven_day {2}#{2}\.{14} {2}10% {2}resets \w+ \d\d:\d\d \(3d 12h\) +on pace for 20% {2}2m ago$/,
@@ -86,9 +86,9 @@ describe('usage', () => {
 
   it('usage-max: exits 1 on a truncated record, and 75 on a seat at its spend limit', async () => {
     const { runUsage, openClient, getFile } = createStateDirectory(sdk)
-    const { report, account } = await openClient()
+    const { report, close } = await openClient()
     await report({ spend: { percentUsed: 100, used: 2000, limit: 2000 }, refresh: { idleWindows: [] } })
-    await account.close()
+    await close()
     expect(await runUsage('work', '--max', '80')).toMatchObject({ code: 75, stdout: expect.stringContaining('spend') })
     writeFileSync(getFile(), readFileSync(getFile(), 'utf8').slice(0, 90))
     expect(await runUsage('work', '--max', '80')).toMatchObject({ code: 1, stderr: expect.stringContaining('corrupt') })
@@ -99,8 +99,7 @@ describe('usage', () => {
     async function refreshAs(emailAddress: string, percent: number) {
       const account = { windows: { five_hour: { percent } } }
       const mock = await startTestMock(createFixture([{}], { ...SUBSCRIPTION, account }))
-      const oauthAccount = { emailAddress, accountUuid: emailAddress, organizationUuid: 'org', organizationName: 'Org' }
-      writeFileSync(join(mock.env.CLAUDE_CONFIG_DIR, '.claude.json'), JSON.stringify({ oauthAccount }))
+      writeLogin(mock, emailAddress)
       return startUsage(['personal', '--refresh', '--max', '80'], mock.env).ended
     }
     expect((await refreshAs('one@example.invalid', 95)).code).toBe(75)
@@ -122,11 +121,11 @@ describe('usage', () => {
     const { report, client } = await openClient()
     const createReadings = (percent) => [createReading(percent), createReading(30, 302_400, 'seven_day')]
     await report({ readings: createReadings(10) })
-    for (const [label, usd] of [
-      ['small', 0.5],
-      [`\u001b[2J${'large'.repeat(20)}`, 1.5],
+    for (const [label, input] of [
+      ['small', 222_000],
+      [`\u001b[2J${'large'.repeat(20)}`, 666_000],
     ]) {
-      new AdmissionController(client, { label }).costs.record('sonnet', usd)
+      new AdmissionController(client, { label }).costs.record('sonnet', { input })
     }
     await report({ readings: createReadings(22) })
     const args = ['work', '--by-label', '--max', '90', '--max-ahead-of-pace', '5']
@@ -153,13 +152,29 @@ describe('usage', () => {
     await runUsage('work', '--forget')
     expect(await send('a', 40)).toBe('no live reading')
     expect(await send('a', 41)).toBe('5h 41%')
+    // After an early reset, a session's first value lowers nothing, and its next one does.
+    expect([await send('a', 100), await send('c', 2), await send('c', 3), await send('c', 4)]).toEqual([
+      '5h 100%',
+      '5h 100%',
+      '5h 3%',
+      '5h 4%',
+    ])
+  })
+
+  it.each([
+    ['an epoch time as its percentage', { used_percentage: 1_800_000_000 }],
+    ['a quoted percentage', { used_percentage: '4' }],
+    ['its reset in milliseconds', { used_percentage: 4, resets_at: Date.now() }],
+  ])('status-line: skips a window with %s, and prints the other', async (_name, window) => {
+    const { child, ended } = createStateDirectory(sdk).startUsage(['work', '--status-line'])
+    const seven_day = { used_percentage: 12, resets_at: Math.round(Date.now() / 1000) + 9000 }
+    child.stdin.end(JSON.stringify({ rate_limits: { five_hour: { ...seven_day, ...window }, seven_day } }))
+    expect(await ended).toMatchObject({ code: 0, stdout: expect.stringMatching(/^7d 12% until [^|]*$/) })
   })
 
   it.each([
     ['malformed', '{"rate_limits":', 'not JSON'],
     ['mistyped', '{"rate_limits":[]}', 'must be an object'],
-    ['millisecond', `{"rate_limits":{"five_hour":{"used_percentage":4,"resets_at":${Date.now()}}}}`, 'epoch seconds'],
-    ['quoted', '{"rate_limits":{"five_hour":{"used_percentage":"4","resets_at":1}}}', 'must be a number'],
     ['oversized', ' '.repeat(2 ** 20 + 1), '1 MiB'],
   ])('status-line: exits 2 for %s input, and makes no account', async (_name, input, cause) => {
     const { startUsage, directory } = createStateDirectory(sdk)
@@ -171,7 +186,7 @@ describe('usage', () => {
 
   it('does not take a record of a newer format for room', async () => {
     const { runUsage, openClient, getFile } = createStateDirectory(sdk)
-    await (await openClient()).account.close()
+    await (await openClient()).close()
     writeFileSync(getFile(), '{"formatVersion":2,"name":"work"}')
     expect(await runUsage('work', '--max', '80')).toMatchObject({
       code: 1,
@@ -184,6 +199,9 @@ describe('usage', () => {
     [['work', '--max', '0.8'], 'looks like a fraction'],
     [['work', '--max', 'weekly=80'], 'names no window'],
     [['work', '--max', 'lots'], 'takes a percentage'],
+    [['work', '--max', '120'], 'needs --allow-overage'],
+    [['work', '--by-lable'], 'no option --by-lable. Did you mean --by-label?'],
+    [['work', '--max'], '--max needs a value'],
     [['--forget'], 'needs an account name'],
     [['\u001b[2J'], 'no account "\uFFFD[2J"'],
   ])('exits 2 for %j, and makes no account', async (args, message) => {

@@ -6,8 +6,9 @@ import { createInterruptSignal } from '../interrupt-signal.js'
 
 /** Variables that the user's shell already sets, which the printed environment must not replace. */
 const SHELL_OWNED = ['PATH', 'HOME', 'TMPDIR', 'SystemRoot', 'USERPROFILE', 'TEMP', 'TMP']
-/** A real login or provider in the shell would otherwise take precedence over the dummy one. */
-const OTHER_LOGINS = [
+/** A real login, provider or store in the shell would otherwise take precedence over the mock's. */
+const OVERRIDING_VARIABLES = [
+  'AGENT_SDK_RATE_LIMITS_REDIS_URL',
   'ANTHROPIC_API_KEY',
   'ANTHROPIC_AUTH_TOKEN',
   'ANTHROPIC_BASE_URL',
@@ -23,7 +24,7 @@ function formatShellExports(env: Record<string, string>): string {
   const exports = Object.entries(env)
     .filter(([name]) => !SHELL_OWNED.includes(name))
     .map(([name, value]) => `export ${name}='${value.replaceAll("'", "'\\''")}'`)
-  return [`unset ${OTHER_LOGINS.filter((name) => !(name in env)).join(' ')}`, ...exports].join('\n')
+  return [`unset ${OVERRIDING_VARIABLES.filter((name) => !(name in env)).join(' ')}`, ...exports].join('\n')
 }
 
 export async function runMockCommand(args: string[]): Promise<number> {

@@ -1,27 +1,21 @@
 import { parseArgs } from 'node:util'
-import { getErrorMessage, UsageError } from '../../src/base/errors.js'
-import { parseOptions } from '../../src/base/schema.js'
-import { type Limits, labelSchema, parseBudget } from '../../src/usage/parse-budget.js'
-import { BUDGET_OPTIONS, parseBudgetOptions } from '../shared/budget-options.js'
-import { STORE_OPTIONS } from '../shared/store-options.js'
+import { UsageError } from '../../src/base/errors.js'
+import { getDefaultLabel } from '../../src/estimate/attribution.js'
+import type { Budget } from '../../src/limits/budget-types.js'
+import { BUDGET_OPTIONS, parseBudgetOptions, parseLabelOption } from '../shared/budget-options.js'
+import { parseAccountName, STORE_OPTIONS } from '../shared/store-options.js'
 
 export type RunArguments = {
   name: string
-  limits: Limits
-  label?: string
+  budget: Budget
+  label: string
   redis?: string
   command: string
   commandArguments: string[]
 }
 
 const SYNOPSIS = 'run <account> [options] -- <command…>'
-const OPTIONS = {
-  ...BUDGET_OPTIONS,
-  ...STORE_OPTIONS,
-  'max-run': { type: 'string', multiple: true },
-  'when-unknown': { type: 'string' },
-  label: { type: 'string' },
-} as const
+const OPTIONS = { ...BUDGET_OPTIONS, ...STORE_OPTIONS, label: { type: 'string' } } as const
 
 /** @throws {UsageError} For an unknown option, or a missing account, `--` or command. */
 export function parseRunArguments(args: string[]): RunArguments {
@@ -32,20 +26,8 @@ export function parseRunArguments(args: string[]): RunArguments {
     allowPositionals: true,
     options: OPTIONS,
   })
-  const [[name, ...extra], [command, ...commandArguments]] = [positionals, args.slice(separatorIndex + 1)]
-  if (!name?.trim() || extra.length > 0) throw new UsageError(`run takes one account name: ${SYNOPSIS}`)
+  const [name, [command, ...commandArguments]] = [parseAccountName(positionals, 'run'), args.slice(separatorIndex + 1)]
   if (!command) throw new UsageError(`run needs a command after "--": ${SYNOPSIS}`)
-  try {
-    if (values.label !== undefined) parseOptions(labelSchema, values.label, '--label')
-  } catch (error) {
-    throw new UsageError(getErrorMessage(error))
-  }
-  return {
-    name,
-    limits: parseBudget(parseBudgetOptions(values)),
-    label: values.label,
-    redis: values.redis,
-    command,
-    commandArguments,
-  }
+  const label = parseLabelOption(values.label) ?? getDefaultLabel(process.cwd())
+  return { name, budget: parseBudgetOptions(values), label, redis: values.redis, command, commandArguments }
 }

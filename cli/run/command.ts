@@ -1,72 +1,146 @@
 import { constants } from 'node:os'
-import { delimiter } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { AccountClient } from '../../src/account/client.js'
-import { openSharedAccount } from '../../src/account/open.js'
-import { InterceptorAdapter } from '../../src/adapters/interceptor/adapter.js'
-import { openChannel } from '../../src/adapters/interceptor/channel.js'
-import { WAIT_ENVIRONMENT } from '../../src/adapters/sdk-hooks/hook-options.js'
-import { UsageError } from '../../src/base/errors.js'
-import { createUnknownRefusal } from '../../src/budget/admission.js'
+import { createId } from '../../src/account/lease.js'
+import { removeTally } from '../../src/account/run-tally.js'
+import type { SharedAccount } from '../../src/account/shared-account.js'
+import { isProcessAlive, sendSignal } from '../../src/base/process.js'
+import { formatLocalTime } from '../../src/base/time-format.js'
 import { AdmissionController } from '../../src/budget/admission-controller.js'
-import { createRunVariable, isInsideRun, listEnclosingRuns } from '../../src/budget/enclosing-runs.js'
-import { EXIT_SPENT } from '../shared/budget-options.js'
-import { openStore } from '../shared/store-options.js'
+import { mergeBudgets } from '../../src/budget/effective-budget.js'
+import { RunRecorder } from '../../src/budget/run-recorder.js'
+import { readStoredLogin } from '../../src/host/claude-config.js'
+import { createLazyRefresh } from '../../src/host/lazy-refresh.js'
+import type { CommandStore } from '../../src/host/store-types.js'
+import { EXIT_SPENT, requireConsistentBudget } from '../shared/budget-options.js'
+import { toStoreReference } from '../shared/session-plugin.js'
+import { printNotice, readAccountText, withAccount, withStore } from '../shared/store-options.js'
 import { parseRunArguments, type RunArguments } from './arguments.js'
-import { type ChildExit, runChild } from './child.js'
-import { findUnsupportedReason } from './cli-check.js'
-import { printNotice, Reporter } from './reporter.js'
+import { type Child, type ChildExit, startChild } from './child.js'
+import { getPluginsDirectory, inspectCommand, prepareLaunch, type Target } from './launch.js'
+import { ProcessTree } from './process-tree.js'
+import { Reporter } from './reporter.js'
+import { RunDirectory } from './run-directory.js'
+import { Supervisor } from './supervisor.js'
 
-const [EXIT_NOT_EXECUTABLE, EXIT_NOT_FOUND] = [126, 127]
-const UNREACHABLE_REASON = "a session's plugin could not reach this process, which an organization's policy can forbid"
+const [EXIT_ESCAPED, EXIT_NOT_EXECUTABLE, EXIT_NOT_FOUND] = [1, 126, 127]
+/** A session's file appears 100 to 350 ms before its first request. */
+const POLL_MS = 100
+const KILL_DELAY_MS = 1500
 
-/** An interactive session shows this name. The CLI loads one plugin per name, so a nested `run` gets another. */
-function getPluginName(): string {
-  const depth = listEnclosingRuns(process.env).length
-  return depth === 0 ? 'plan-budget' : `plan-budget-${depth + 1}`
+type Supervision = {
+  child: Child
+  tree: ProcessTree
+  directory: RunDirectory
+  supervisor: Supervisor
+  reporter: Reporter
+}
+
+/** Ends everything beneath `run`, as `timeout` does. */
+async function endCommand({ child, tree }: Supervision): Promise<void> {
+  const signalAll = async (signal: NodeJS.Signals): Promise<number[]> => {
+    const pids = [child.pid ?? [], (await tree.list()).map(({ pid }) => pid)].flat()
+    for (const pid of new Set(pids)) sendSignal(pid, signal)
+    return pids
+  }
+  const [pids, deadlineMs] = [await signalAll('SIGTERM'), performance.now() + KILL_DELAY_MS]
+  while (pids.some(isProcessAlive) && performance.now() < deadlineMs) await sleep(POLL_MS / 5)
+  await signalAll('SIGKILL')
+  await child.exit
+}
+
+/** Resolves with how `run` should end. `allowsEscapes` is asked each time, because the saved budget can change. */
+async function supervise(supervision: Supervision, allowsEscapes: () => boolean): Promise<ChildExit> {
+  const { child, directory, supervisor, reporter } = supervision
+  for (;;) {
+    const timer = new AbortController()
+    const exit = await Promise.race([child.exit, sleep(POLL_MS, undefined, timer).catch(() => undefined)])
+    timer.abort()
+    for (const event of directory.takeEvents()) {
+      if (event.type === 'connected') supervisor.recordHost(event.pid, event.hostPid)
+      reporter.record(event, event.pid)
+    }
+    for (const { sessionId, message } of directory.takeFailures())
+      reporter.record({ type: 'stopped', state: { state: 'unknown' }, message }, sessionId)
+    // A session that a signal ends as it starts has not loaded the plugin either.
+    const escapes = (await supervisor.findEscapes()).filter(
+      ({ pid }) => isProcessAlive(pid) || !child.hasReceivedSignal(),
+    )
+    for (const { version, cause, fix } of escapes) {
+      const message = `A session of Claude Code ${version} has no budget: ${cause}. ${fix}.`
+      if (allowsEscapes()) reporter.print(message)
+      else
+        reporter.record({
+          type: 'stopped',
+          state: { state: 'unknown' },
+          message: `${message} The command was ended; --when-unknown run would let it go on.`,
+        })
+    }
+    const hasEscaped = escapes.length > 0 && !allowsEscapes()
+    if (!hasEscaped && exit) return exit
+    if (!hasEscaped && !reporter.isLooping) continue
+    if (!hasEscaped) reporter.print('Three sessions in a row were refused, so the command was ended.')
+    await endCommand(supervision)
+    return { code: hasEscaped ? EXIT_ESCAPED : EXIT_SPENT, isEnded: true }
+  }
 }
 
 async function runUnderBudget(
-  { limits, label, command, commandArguments }: RunArguments,
-  client: AccountClient,
+  parsed: RunArguments,
+  target: Target,
+  account: SharedAccount,
+  { location }: CommandStore,
 ): Promise<ChildExit> {
-  const controller = new AdmissionController(client, {
-    limits,
-    label,
+  const [{ name, budget, label }, { cli }] = [parsed, target]
+  requireConsistentBudget(mergeBudgets(account.savedBudget.state.budget, budget), budget)
+  const [id, client] = [createId(), new AccountClient(account)]
+  const recorder = new RunRecorder(account, id, label, () => controller.costs.getRunUsage())
+  const reporter = new Reporter(recorder, label)
+  const controller: AdmissionController = new AdmissionController(client, {
+    budget,
+    sharedRunId: id,
     hasResponseHeaders: true,
-    isNested: isInsideRun(process.env, client.account),
+    formatTime: formatLocalTime,
+    onEvent: (event) => reporter.record(event),
+    refresh: createLazyRefresh(client, cli),
   })
-  const reporter = new Reporter(controller)
-  client.changes.on('change', () => reporter.printWait())
-  const refusal = await controller.waitForRoom({})
-  if (refusal) {
-    printNotice(refusal.message)
-    return { code: EXIT_SPENT }
-  }
-
-  const adapter = new InterceptorAdapter(controller, client, {
-    onConnect: (isInteractive) => reporter.recordSession(isInteractive),
-    onRefusal: (requestRefusal) => reporter.recordRefusal(requestRefusal),
-    describeWait: () => reporter.describeWait(),
-  })
-  const channel = openChannel('command', adapter.handleMessage, getPluginName())
+  let directory: RunDirectory | undefined
   try {
-    await channel.ready
-    const CLAUDE_CODE_PLUGIN_DIRS = [channel.directory, process.env.CLAUDE_CODE_PLUGIN_DIRS]
-      .filter(Boolean)
-      .join(delimiter)
-    const env = {
-      ...process.env,
-      ...(limits.whenSpent === 'wait' && WAIT_ENVIRONMENT),
-      ...createRunVariable(process.env, client.account),
-      CLAUDE_CODE_PLUGIN_DIRS,
+    if (cli) client.identifyLogin(readStoredLogin(process.env))
+    // A session refreshes by itself, and a command may start none.
+    if (controller.findRefusal({}) && (await controller.waitForRoom({}))) return { code: EXIT_SPENT }
+    directory = new RunDirectory()
+    const store = toStoreReference(location, getPluginsDirectory())
+    const scope = {
+      id,
+      pid: process.pid,
+      directory: directory.path,
+      account: name,
+      store,
+      cli,
+      budget,
+      label,
+      isInTool: Boolean(process.env.CLAUDECODE),
     }
-    const exit = await runChild(command, commandArguments, env)
-    if (channel.wasUnreachable()) reporter.recordRefusal(createUnknownRefusal(UNREACHABLE_REASON))
-    if (!('error' in exit)) reporter.printSummary()
-    return reporter.hasRefused && !('signal' in exit) ? { code: EXIT_SPENT } : exit
+    const { pluginDirectory, env, args } = prepareLaunch(parsed, target, scope, controller.limits?.whenSpent === 'wait')
+    const tree = new ProcessTree(id)
+    const supervisor = new Supervisor(tree, directory, pluginDirectory)
+    const child = startChild(parsed.command, args, env)
+    const exit = await supervise(
+      { child, tree, directory, supervisor, reporter },
+      () => controller.limits?.whenUnknown === 'run',
+    )
+    if ('error' in exit || 'isEnded' in exit) return exit
+    reporter.printSummary()
+    return recorder.stop && !('signal' in exit) ? { code: EXIT_SPENT } : exit
   } finally {
-    adapter.close()
-    channel.close()
+    directory?.close()
+    await client.sync()
+    await recorder.end()
+    // A session that outlives the command still counts toward its limit.
+    if (controller.limits?.maxRunPercent.size === 0 && removeTally(client.record, id) !== client.record)
+      client.update((record) => removeTally(record, id))
+    await client.close()
   }
 }
 
@@ -83,16 +157,14 @@ function toExitCode(exit: ChildExit, command: string): number {
 }
 
 export async function runRunCommand(args: string[]): Promise<number> {
+  // Without a listener, this signal opens Node's inspector.
+  if (process.platform !== 'win32') process.on('SIGUSR1', () => {})
   const parsed = parseRunArguments(args)
-  const reason = findUnsupportedReason(parsed.command, parsed.commandArguments)
-  if (reason) throw new UsageError(`The budget cannot be enforced: ${reason}.`)
-  const { store, close } = await openStore(parsed)
-  const account = await openSharedAccount(parsed.name, { store })
-  const client = new AccountClient(account)
-  const exit = await runUnderBudget(parsed, client).finally(async () => {
-    await client.close()
-    await account.close()
-    close()
+  const target = inspectCommand(parsed)
+  const exit = await withStore(parsed, async (commandStore) => {
+    if ((await readAccountText(commandStore, parsed.name, true)) === undefined)
+      requireConsistentBudget(parsed.budget, parsed.budget)
+    return withAccount(commandStore, parsed.name, (account) => runUnderBudget(parsed, target, account, commandStore))
   })
   return toExitCode(exit, parsed.command)
 }

@@ -1,56 +1,58 @@
-import { toPrintable } from '../../src/base/text.js'
-import type { Refusal } from '../../src/budget/admission.js'
-import type { AdmissionController } from '../../src/budget/admission-controller.js'
-import { describeCauses, getResumeTimeMs } from '../../src/usage/violations.js'
-import { formatClockTime } from '../shared/time-format.js'
+import { formatLocalTime } from '../../src/base/time-format.js'
+import type { RunRecorder } from '../../src/budget/run-recorder.js'
+import type { HostEvent } from '../../src/host/run-events.js'
+import { printNotice } from '../shared/store-options.js'
 
-export const printNotice = (text: string): void => console.error(`agent-sdk-rate-limits: ${toPrintable(text)}`)
+const MAX_REFUSED_SESSION_COUNT = 3
 
-/** Tells the user why a command is paused or was stopped. An interactive session shows that itself. */
+/** Follows the sessions' events, and prints each pause, resumption and stop. An interactive session shows those itself. */
 export class Reporter {
-  readonly #controller: AdmissionController
-  #session: 'none' | 'headless' | 'interactive' = 'none'
-  #refusal: Refusal | undefined
-  #printedResumeTime: string | undefined
+  readonly #recorder: RunRecorder
+  readonly #label: string
+  readonly #interactiveSessions = new Set<unknown>()
+  /** The sessions that were refused since the last admission. */
+  readonly #refusedSessions = new Set<unknown>()
+  #lastLine: string | undefined
+  #hasConnected = false
 
-  constructor(controller: AdmissionController) {
-    this.#controller = controller
+  constructor(recorder: RunRecorder, label: string) {
+    this.#recorder = recorder
+    this.#label = label
   }
 
-  get hasRefused(): boolean {
-    return this.#refusal !== undefined
+  /** Whether the command keeps starting sessions that are refused. */
+  get isLooping(): boolean {
+    return this.#refusedSessions.size >= MAX_REFUSED_SESSION_COUNT
   }
 
-  recordSession(isInteractive: boolean): void {
-    if (this.#session !== 'interactive') this.#session = isInteractive ? 'interactive' : 'headless'
+  /** `session` is anything that tells the event's session apart. */
+  record(event: HostEvent, session?: unknown): void {
+    if (event.type === 'connected') {
+      this.#hasConnected = true
+      if (event.isInteractive) this.#interactiveSessions.add(session)
+      return
+    }
+    const wasPaused = this.#recorder.pause !== undefined
+    this.#recorder.record(event, session)
+    if (this.#interactiveSessions.has(session)) return
+    if (event.type === 'admitted') this.#refusedSessions.clear()
+    if (event.type === 'stopped') this.#refusedSessions.add(session)
+    if (event.type === 'stopped' || (event.type === 'paused' && !wasPaused)) this.print(event.message)
+    if (event.type === 'resumed' && !this.#recorder.pause) this.print('Resumed.')
   }
 
-  recordRefusal(refusal: Refusal): void {
-    this.#refusal = refusal
-  }
-
-  describeWait(): string | undefined {
-    const violations = this.#controller.getWaitViolations()
-    return (
-      violations &&
-      `Paused until ${formatClockTime(getResumeTimeMs(violations), Date.now())}: ${describeCauses(violations)}.`
-    )
-  }
-
-  /** Prints each wait once. */
-  printWait(): void {
-    const message = this.describeWait()
-    const resumeTime = message?.split(': ')[0]
-    if (message && resumeTime !== this.#printedResumeTime && this.#session !== 'interactive') printNotice(message)
-    this.#printedResumeTime = resumeTime
+  /** Several sessions are often stopped for one reason, which is printed once. */
+  print(message: string): void {
+    if (message !== this.#lastLine) printNotice(`${formatLocalTime(Date.now())} ${this.#label}: ${message}`)
+    this.#lastLine = message
   }
 
   printSummary(): void {
-    if (this.#refusal) printNotice(this.#refusal.message)
-    else if (this.#session === 'none') {
-      printNotice(
-        'No Claude Code session connected, so the budget applied to nothing. See "Where it cannot work" in docs/run.md.',
-      )
-    }
+    const { stop } = this.#recorder
+    if (stop && this.#interactiveSessions.size > 0) this.print(stop.message)
+    if (stop || this.#hasConnected) return
+    printNotice(
+      'No Claude Code session connected, so the budget applied to nothing. See "Where it cannot work" in docs/run.md.',
+    )
   }
 }

@@ -1,16 +1,17 @@
 import { parseArgs } from 'node:util'
 import { UsageError } from '../../src/base/errors.js'
-import { BUDGET_OPTIONS, parseBudgetOptions } from '../shared/budget-options.js'
+import { LIMIT_OPTIONS, parseBudgetOptions, requireConsistentBudget } from '../shared/budget-options.js'
 import { STORE_OPTIONS } from '../shared/store-options.js'
 
 const FLAG = { type: 'boolean' } as const
 const OPTIONS = {
-  ...BUDGET_OPTIONS,
+  ...LIMIT_OPTIONS,
   ...STORE_OPTIONS,
   refresh: FLAG,
   watch: FLAG,
   list: FLAG,
   forget: FLAG,
+  remove: FLAG,
   json: FLAG,
   oneline: FLAG,
   'status-line': FLAG,
@@ -35,14 +36,16 @@ export function parseUsageArguments(args: string[]) {
   if (extra.length > 0) throw new UsageError('usage takes one account name. Quote a name with spaces.')
   if (values.list && (name !== undefined || actionCount > 1))
     throw new UsageError('--list takes only --json and --redis.')
-  if (values.forget && actionCount > 1) throw new UsageError('--forget takes no other option but --redis.')
-  const needsName = (['forget', 'watch', 'status-line', 'by-label'] as const).find((option) => values[option])
+  const deletion = (['forget', 'remove'] as const).find((option) => values[option])
+  if (deletion && actionCount > 1) throw new UsageError(`--${deletion} takes no other option but --redis.`)
+  const needsName = (['forget', 'remove', 'watch', 'status-line', 'by-label'] as const).find((option) => values[option])
   if (needsName && name === undefined) throw new UsageError(`--${needsName} needs an account name. --list shows them.`)
   for (const options of CONFLICTS) {
     const [first, second] = options.filter((option) => values[option])
     if (second) throw new UsageError(`Give either --${first} or --${second}, not both.`)
   }
-  const hasBudget = Object.keys(BUDGET_OPTIONS).some((option) => option in values)
+  const hasBudget = Object.keys(LIMIT_OPTIONS).some((option) => option in values)
   const budget = hasBudget ? parseBudgetOptions(values) : undefined
+  if (budget) requireConsistentBudget(budget, budget)
   return { name, values, budget: budget && { ...budget, maxWaitMs: budget.maxWaitMs ?? Number.POSITIVE_INFINITY } }
 }

@@ -1,56 +1,40 @@
-import { once } from 'node:events'
-import { openSharedAccount } from '../../src/account/open.js'
+import { DOCUMENT_TYPES, getDocumentName } from '../../src/account/documents.js'
 import { parseRecord } from '../../src/account/record.js'
 import type { SharedAccount } from '../../src/account/shared-account.js'
 import { memoryStore } from '../../src/account/stores/memory.js'
-import { getErrorMessage, UsageError, UserError } from '../../src/base/errors.js'
+import { getErrorMessage, UserError } from '../../src/base/errors.js'
 import { toPrintable } from '../../src/base/text.js'
-import { listUnobservedWindows } from '../../src/usage/budget.js'
-import { parseBudget } from '../../src/usage/parse-budget.js'
+import type { CommandStore } from '../../src/host/store-types.js'
+import { listUnobservedWindows } from '../../src/limits/evaluate.js'
+import { parseBudget } from '../../src/limits/parse-budget.js'
 import { EXIT_SPENT } from '../shared/budget-options.js'
-import type { CommandStore } from '../shared/command-store.js'
-import { openStore } from '../shared/store-options.js'
+import { detectTerminal } from '../shared/layout.js'
+import { listAccountNames, quoteName, readAccountText, withAccount, withStore } from '../shared/store-options.js'
 import { parseUsageArguments, type UsageArguments } from './arguments.js'
-import { detectTerminal } from './layout.js'
 import { renderJson, renderLine, renderText } from './render.js'
-import { createView } from './view.js'
+import { countLiveRuns, createView } from './view.js'
 
-const REDRAW_MS = 1000
-const CLEAR_SCREEN = '\u001b[H\u001b[J'
-
-/** Neither a misspelled name nor a record that cannot be read may pass for an account with room. */
-async function requireReadable(
-  name: string,
-  { store, listNames }: CommandStore,
-  { values }: UsageArguments,
-): Promise<void> {
-  const replacesRecord = values.refresh || values['status-line']
+/** A record that cannot be read must not pass for an account with room. */
+async function requireReadable(name: string, commandStore: CommandStore, { values }: UsageArguments): Promise<void> {
+  const replacesRecord = Boolean(values.refresh || values['status-line'])
+  const text = await readAccountText(commandStore, name, replacesRecord)
   try {
-    const text = await store.read(name.normalize())
-    if (text !== undefined && !parseRecord(text) && !replacesRecord && !values.forget) {
-      throw new Error('the stored record is corrupt. The next query, --refresh or --forget replaces it')
-    }
-    if (text !== undefined || (replacesRecord && name.trim() !== '')) return
+    if (text === undefined || parseRecord(text) || replacesRecord || values.forget || values.remove) return
+    throw new Error('the stored record is corrupt. The next query, --refresh or --forget replaces it')
   } catch (error) {
-    throw new UserError(`The account "${toPrintable(name)}" cannot be read: ${getErrorMessage(error)}.`)
+    throw new UserError(`The account ${quoteName(name)} cannot be read: ${getErrorMessage(error)}.`)
   }
-  const names = (await listNames()).map((stored) => `"${toPrintable(stored)}"`)
-  const known = names.length > 0 ? `There are: ${names.join(', ')}.` : 'There are none yet.'
-  throw new UsageError(
-    `There is no account "${toPrintable(name)}". ${known} openAccount(), run or --refresh creates one.`,
-  )
 }
 
-async function watchAccount(account: SharedAccount, draw: () => void): Promise<void> {
-  // Loaded on demand, because every status line would pay for one more file.
-  const signal = (await import('../interrupt-signal.js')).createInterruptSignal()
-  account.onChange(draw)
-  // This timer also keeps the process alive. Only a terminal needs its countdowns redrawn.
-  const timer = setInterval(() => process.stdout.isTTY && draw(), REDRAW_MS)
-  process.stdout.on('error', () => process.exit(0))
-  draw()
-  if (!signal.aborted) await once(signal, 'abort')
-  clearInterval(timer)
+async function removeAccount({ remove }: CommandStore, name: string): Promise<number> {
+  // The record is last, so that the name stays known if this fails.
+  for (const stored of [...DOCUMENT_TYPES.map((type) => getDocumentName(name, type)), name]) {
+    await remove(stored.normalize()).catch((error: unknown) => {
+      throw new UserError(`The account ${quoteName(name)} could not be deleted: ${getErrorMessage(error)}.`)
+    })
+  }
+  console.error(`Deleted the account ${quoteName(name)}.`)
+  return 0
 }
 
 async function forgetAccount(account: SharedAccount): Promise<number> {
@@ -64,10 +48,11 @@ async function forgetAccount(account: SharedAccount): Promise<number> {
 }
 
 async function showAccount(account: SharedAccount, { name, values, budget }: UsageArguments): Promise<number> {
-  const render = (): string => {
+  const render = async (): Promise<string> => {
     const view = createView(account, budget, values['by-label'] === true)
-    if (values.json) return renderJson(view)
-    return values.oneline || values['status-line'] ? renderLine(view) : renderText(view, detectTerminal())
+    if (values.oneline || values['status-line']) return renderLine(view)
+    view.runCounts = await countLiveRuns(account)
+    return values.json ? renderJson(view) : renderText(view, detectTerminal())
   }
   const failure =
     name === undefined || values.refresh ? await (await import('./refresh.js')).refreshAccount(account) : undefined
@@ -75,15 +60,16 @@ async function showAccount(account: SharedAccount, { name, values, budget }: Usa
     throw new UserError(failure.message)
   if (failure) console.error(`${failure.message} This is the stored usage.`)
   if (values.watch) {
-    const clearsScreen = process.stdout.isTTY && !values.json
-    await watchAccount(account, () => console.log(clearsScreen ? CLEAR_SCREEN + render() : render()))
+    // Loaded on demand, because every status line would pay for one more file.
+    const { watchOutput } = await import('../shared/watch.js')
+    await watchOutput({ isJson: values.json === true, render, onChange: (listener) => account.onChange(listener) })
     return 0
   }
   if (budget && values.wait && account.check(budget).state === 'spent') {
-    if (!values.json) console.error(`${render()}\nWaiting.`)
+    if (!values.json) console.error(`${await render()}\nWaiting.`)
     await account.waitForBudget(budget)
   }
-  process.stdout.write(`${render()}\n`)
+  process.stdout.write(`${await render()}\n`)
   // Claude Code hides the output of a status line that fails.
   if (!budget || values['status-line']) return 0
   if (account.check(budget).state === 'spent') return EXIT_SPENT
@@ -100,27 +86,28 @@ async function runOnAccount(commandStore: CommandStore, parsed: UsageArguments):
   const statusLine = values['status-line'] ? await import('./status-line.js') : undefined
   const input = await statusLine?.readStatusLine()
   if (name !== undefined) await requireReadable(name, commandStore, parsed)
-  const account = await openSharedAccount(name ?? 'current login', {
-    store: name === undefined ? memoryStore() : commandStore.store,
-  })
-  try {
-    if (input) statusLine?.recordStatusLine(account, input)
-    return await (values.forget ? forgetAccount(account) : showAccount(account, parsed))
-  } finally {
-    await account.close()
+  if (name !== undefined && (values.remove || values.forget)) {
+    const { requireOutsideLimitedTool } = await import('../shared/tool-guard.js')
+    requireOutsideLimitedTool({ name, store: commandStore.store })
+    if (values.remove) return removeAccount(commandStore, name)
   }
+  return withAccount(
+    name === undefined ? { store: memoryStore() } : commandStore,
+    name ?? 'current login',
+    (account) => {
+      if (input) statusLine?.recordStatusLine(account, input)
+      return values.forget ? forgetAccount(account) : showAccount(account, parsed)
+    },
+  )
 }
 
-export async function runUsageCommand(args: string[]): Promise<number> {
+export function runUsageCommand(args: string[]): Promise<number> {
   const parsed = parseUsageArguments(args)
-  const commandStore = await openStore(parsed.values)
-  try {
-    if (!parsed.values.list) return await runOnAccount(commandStore, parsed)
-    const names = await commandStore.listNames()
+  return withStore(parsed.values, async (commandStore) => {
+    if (!parsed.values.list) return runOnAccount(commandStore, parsed)
+    const names = await listAccountNames(commandStore)
     if (parsed.values.json || names.length > 0)
       console.log(parsed.values.json ? JSON.stringify(names) : names.map(toPrintable).join('\n'))
     return 0
-  } finally {
-    commandStore.close()
-  }
+  })
 }

@@ -1,19 +1,21 @@
 // Renders an account's usage for a person, for a status line, and as JSON.
 import type { AccountWindow } from '../../src/account/public-types.js'
 import { toPrintable } from '../../src/base/text.js'
+import { formatClockTime, formatDuration } from '../../src/base/time-format.js'
 import { pace } from '../../src/usage/pace.js'
 import type { OverageSpend, PlanState } from '../../src/usage/plan-types.js'
-import { formatClockTime, formatDuration } from '../shared/time-format.js'
 import {
   type Cell,
   formatCell,
+  formatJson,
   formatRow,
   getRowWidth,
   measureColumns,
   type Terminal,
+  truncateText,
   wrapCells,
   wrapText,
-} from './layout.js'
+} from '../shared/layout.js'
 import type { View } from './view.js'
 
 const BAR_WIDTHS = { full: 16, narrow: 8 }
@@ -73,8 +75,7 @@ function renderLabels(
     .sort((first, second) => second[1] - first[1])
     .map(([label, points]) => {
       const prefix = `${' '.repeat(indent)}${drawBar(points, barWidth, terminal)} ${points.toFixed(1).padStart(4)}  `
-      const [characters, width] = [[...label], Math.max(terminal.columns - prefix.length, 4)]
-      const text = characters.length > width ? `${characters.slice(0, width - 3).join('')}...` : label
+      const text = truncateText(label, terminal.columns - prefix.length)
       return formatCell([prefix, 'dim'], terminal) + toPrintable(text)
     })
 }
@@ -142,6 +143,11 @@ function describeBudget({ budget, budgetCause, usage, nowMs }: View): Cell | und
   return [`The budget is spent: ${budgetCause}.${resumption}`, 'red']
 }
 
+function describeRuns({ runCounts }: View): Cell | undefined {
+  const parts = Object.entries(runCounts ?? {}).flatMap(([state, count]) => (count > 0 ? `${count} ${state}` : []))
+  return parts.length > 0 ? [`Runs: ${parts.join(', ')}.`] : undefined
+}
+
 export function renderText(view: View, terminal: Terminal): string {
   const { title, usage, nowMs, byLabel } = view
   const hasWindows = usage.rateLimits.length > 0
@@ -151,6 +157,7 @@ export function renderText(view: View, terminal: Terminal): string {
     usage.overage && describeSpend(usage.overage),
     describePlan(usage.plan, nowMs),
     describeBudget(view),
+    describeRuns(view),
   ]
   const noteLines = notes.flatMap((note) => (note ? wrapText(note, terminal) : []))
   return [formatCell([title, 'bold'], terminal), ...renderWindows(view, terminal), ...noteLines].join('\n')
@@ -168,16 +175,11 @@ export function renderLine({ usage: { rateLimits, overage, plan }, budget, nowMs
   return [...new Set(parts)].join(' | ') || 'no live reading'
 }
 
-export function renderJson({ usage, budget, budgetCause, byLabel, paceLimits, nowMs }: View): string {
+export function renderJson({ usage, budget, budgetCause, byLabel, paceLimits, runCounts, nowMs }: View): string {
   const rateLimits = usage.rateLimits.map((window) => ({
     ...window,
     pace: pace(window, nowMs),
     paceLimit: paceLimits?.[window.kind],
   }))
-  const json = JSON.stringify({ ...usage, rateLimits, budget, budgetCause, byLabel })
-  // JSON.stringify leaves these control characters as they are.
-  return json.replace(
-    /[\u007F-\u009F\u2028-\u202E\u2066-\u2069]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  )
+  return formatJson({ ...usage, rateLimits, budget, budgetCause, byLabel, runs: runCounts })
 }

@@ -32,17 +32,13 @@ async function readStandardInput(): Promise<string> {
   return new TextDecoder().decode(Buffer.concat(chunks))
 }
 
-/** Returns no reading for an unknown name or an absent value. */
+/** Returns no reading for an unknown name, or a value that is absent or invalid. */
 function parseWindow(kind: string, window: unknown): Reading[] {
-  const { used_percentage: percent = null, resets_at: resetsAt = null } = toRecord(window)
-  if (!isWindowName(kind) || percent === null || resetsAt === null) return []
+  const { used_percentage: percent, resets_at: resetsAt } = toRecord(window)
+  if (!isWindowName(kind)) return []
   const isPlausible = isResetTime(resetsAt) && resetsAt * 1000 < Date.now() + MAX_RESET_AHEAD_MS
   const reading = isPlausible && parsePercentReading(kind, percent, toIsoTime(resetsAt))
-  if (reading) return [reading]
-  const expected = isPlausible
-    ? 'used_percentage of --status-line must be a number'
-    : 'resets_at of --status-line must be epoch seconds'
-  throw new UsageError(`rate_limits.${kind}.${expected}.`)
+  return reading ? [reading] : []
 }
 
 /** Reads Claude Code's statusLine JSON. */

@@ -1,10 +1,11 @@
 import type { AccountUsage, UsageByLabel } from '../../src/account/public-types.js'
 import type { SharedAccount } from '../../src/account/shared-account.js'
-import { evaluateBudget, getPaceLimit } from '../../src/usage/budget.js'
-import type { Budget, BudgetState } from '../../src/usage/budget-types.js'
-import { parseBudget } from '../../src/usage/parse-budget.js'
+import type { Budget, BudgetState } from '../../src/limits/budget-types.js'
+import { evaluateFirstRequest } from '../../src/limits/evaluate.js'
+import { parseBudget } from '../../src/limits/parse-budget.js'
+import { getPaceLimit } from '../../src/limits/percent-limits.js'
+import { describeCauses } from '../../src/limits/violations.js'
 import type { BucketName } from '../../src/usage/types.js'
-import { describeCauses } from '../../src/usage/violations.js'
 
 /** Everything that `usage` shows. */
 export type View = {
@@ -16,6 +17,7 @@ export type View = {
   budgetCause?: string
   paceLimits?: Partial<Record<BucketName, number>>
   byLabel?: UsageByLabel
+  runCounts?: Record<'running' | 'waiting', number>
 }
 
 export function createView(account: SharedAccount, budget: Budget | undefined, showsLabels: boolean): View {
@@ -27,6 +29,13 @@ export function createView(account: SharedAccount, budget: Budget | undefined, s
     kind,
     getPaceLimit(kind, Date.parse(resetsAt), limits, nowMs),
   ])
-  const budgetCause = describeCauses(evaluateBudget(account.getView(), limits)) || undefined
+  const budgetCause = describeCauses(evaluateFirstRequest(account.getView(), limits)) || undefined
   return { ...view, budget: account.check(budget), budgetCause, paceLimits: Object.fromEntries(paceLimits) }
+}
+
+/** Returns undefined if the runs cannot be read, which must not hide the usage. */
+export async function countLiveRuns({ runLog }: SharedAccount): Promise<View['runCounts']> {
+  const runs = await runLog.listLive().catch(() => undefined)
+  const count = (state: string): number => runs?.filter((run) => run.state === state).length ?? 0
+  return runs && { running: count('running'), waiting: count('waiting') }
 }

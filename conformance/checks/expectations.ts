@@ -125,6 +125,11 @@ const READERS: { [Name in Field]: Reader<Name> } = {
       return outcome && Array.isArray(expected) && expected.includes(outcome) ? expected : outcome
     },
   },
+  requestRecords: {
+    rule: 'settlement',
+    read: ({ requestRecords }, expected) =>
+      requestRecords.map((record, index) => pickFields(record, expected[index] ?? {})),
+  },
   pulls: { rule: 'pull', read: ({ pulls }) => pulls },
   toolOutput: {
     rule: 'no-trace',

@@ -2,7 +2,6 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { MOD_PATH, PACKAGE_ROOT } from '../../src/base/package-root.js'
-import type { UsageChange } from './recording.js'
 
 const PROBE = join(PACKAGE_ROOT, 'conformance/probe-mod')
 const TIMEOUT_MS = 5000
@@ -25,23 +24,28 @@ export function createProbePlugins(isStock: boolean, home: string): Plugin[] {
   return plugins
 }
 
-/** Reads the events that the probe mod writes into the session's directory. */
-export class ModProbe {
+export const createRequestProbe = (home: string): Plugin =>
+  copyPlugin(join(PACKAGE_ROOT, 'conformance/request-probe-mod'), home)
+
+/** Reads the events that a probe mod writes into the session's directory, as `<prefix>-<index>.json`. */
+export class ModProbe<Event> {
   readonly #directory: string
+  readonly #prefix: string
   #readCount = 0
   #timeoutMs = TIMEOUT_MS
 
-  constructor(directory: string) {
+  constructor(directory: string, prefix: string) {
+    this.#prefix = prefix
     this.#directory = directory
   }
 
   /** The events since the last call. They come from another process, so it waits for `expected` of them. */
-  async takeEvents(expected: number): Promise<UsageChange[]> {
-    const events: UsageChange[] = []
+  async takeEvents(expected: number): Promise<Event[]> {
+    const events: Event[] = []
     const deadline = Date.now() + this.#timeoutMs
     for (;;) {
       try {
-        events.push(JSON.parse(readFileSync(join(this.#directory, `usage-change-${this.#readCount}.json`), 'utf8')))
+        events.push(JSON.parse(readFileSync(join(this.#directory, `${this.#prefix}-${this.#readCount}.json`), 'utf8')))
         this.#readCount++
       } catch {
         if (Date.now() > deadline && this.#readCount === 0) this.#timeoutMs = TIMEOUT_AFTER_SILENCE_MS

@@ -8,9 +8,9 @@ import type { Mock } from '../mock/public-types.js'
 import { Script } from '../mock/script.js'
 import { serveScript } from '../mock/start.js'
 import { createCallbackOptions, simulateBusyHost } from './callbacks.js'
-import { createProbePlugins, ModProbe } from './mod-probe.js'
+import { createProbePlugins, createRequestProbe, ModProbe } from './mod-probe.js'
 import { Prompts } from './prompts.js'
-import type { Recording, StepRecord } from './recording.js'
+import type { Recording, StepRecord, UsageChange } from './recording.js'
 import { createMockOptions, importSdk, openQuery, type Query, type SdkUnderTest } from './sdk.js'
 
 const STEP_TIMEOUT_MS = 90_000
@@ -19,6 +19,7 @@ const createEmptyStep = (): StepRecord => ({
   messages: [],
   changes: [],
   modChanges: [],
+  requestRecords: [],
   alerts: [],
   callbacks: [],
   pulls: 0,
@@ -33,17 +34,24 @@ function applyTimeout<Result>(work: Promise<Result>, what: string): Promise<Resu
   return Promise.race([work, timeout])
 }
 
+const countExpected = ({ expect = [] }: Step, field: 'modChanges' | 'requestRecords'): number =>
+  Math.max(0, ...expect.map((expectation) => expectation[field]?.length ?? 0))
+
 function createQueryOptions(fixture: Fixture, mock: Mock, { route }: SdkUnderTest) {
   const options = createMockOptions(mock)
   if (fixture.switch) options.env.AGENT_SDK_RATE_LIMITS = fixture.switch
   if (fixture.mod) options.env.CLAUDE_CODE_ENABLE_FUNCTION_HOOKS = '1'
   const rateLimits = fixture.budget ? { ...fixture.rateLimits, budget: fixture.budget } : fixture.rateLimits
+  const plugins = [
+    ...(fixture.mod ? createProbePlugins(route === 'stock', mock.home) : []),
+    ...(fixture.steps.some((step) => countExpected(step, 'requestRecords') > 0) ? [createRequestProbe(mock.home)] : []),
+  ]
   const settings = fixture.disablesPlugins ? { disableAllHooks: true } : undefined
   return {
     ...options,
     rateLimits,
     settings,
-    ...(fixture.mod && { plugins: createProbePlugins(route === 'stock', mock.home) }),
+    ...(plugins.length > 0 && { plugins }),
   }
 }
 
@@ -108,7 +116,8 @@ export async function recordFixture(fixture: Fixture, sdk: SdkUnderTest): Promis
   }
   const stopBusyHost = fixture.callbacks ? simulateBusyHost() : undefined
   const optionsBefore = JSON.stringify(options)
-  const probe = new ModProbe(mock.home)
+  const probe = new ModProbe<UsageChange>(mock.home, 'usage-change')
+  const requestProbe = new ModProbe<object>(mock.home, 'request')
   const prompts = new Prompts()
   const records: StepRecord[] = []
   const outcome: Pick<Recording, 'thrown' | 'error'> = {}
@@ -124,11 +133,8 @@ export async function recordFixture(fixture: Fixture, sdk: SdkUnderTest): Promis
       records.push(consumer.record)
       script.markMilestone(`step ${index}`)
       await playStep(step, query, consumer, prompts, mock)
-      const expectedInMod = Math.max(
-        0,
-        ...(step.expect ?? []).map((expectation) => expectation.modChanges?.length ?? 0),
-      )
-      if (fixture.mod) consumer.record.modChanges.push(...(await probe.takeEvents(expectedInMod)))
+      if (fixture.mod) consumer.record.modChanges.push(...(await probe.takeEvents(countExpected(step, 'modChanges'))))
+      consumer.record.requestRecords = await requestProbe.takeEvents(countExpected(step, 'requestRecords'))
       if (index === steps.length - 1) {
         prompts.end()
         await applyTimeout(consumer.ended, 'ending the query')

@@ -30,6 +30,7 @@ export type StepRecord = {
   messages: Message[]
   changes: UsageChange[]
   modChanges: UsageChange[]
+  requestRecords: object[]
   alerts: Alert[]
   /** Each callback, and whether the consumer already had the tool call that it was about. */
   callbacks: string[]

@@ -26,6 +26,8 @@ export function createMockEnvironment(
   mkdirSync(join(home, '.claude'))
   const env = {
     ...createBareEnvironment(home),
+    // A fixture's readings must not reach the user's own accounts.
+    AGENT_SDK_RATE_LIMITS_HOME: join(home, 'state'),
     HTTPS_PROXY: server.url,
     NO_PROXY: '127.0.0.1',
     NODE_EXTRA_CA_CERTS: certificateFile,

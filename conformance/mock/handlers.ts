@@ -70,6 +70,7 @@ export function createHandlers(
     request: `${request.method} ${new URL(request.url).pathname}`,
     atMs: Date.now(),
   })
+  let requestCount = 0
   /** Charges the simulated account, if there is one, and records the exchange. */
   const serveResponse = (
     exchange: Omit<Exchange, 'status' | 'headers'>,
@@ -85,8 +86,10 @@ export function createHandlers(
     const charge = (response.status ?? 200) === 200 ? script.account?.charge(request) : undefined
     const status = charge?.status ?? response.status ?? 200
     const headers = script.resolveHeaders(response, charge?.unified)
+    // The CLI names a response by this header when it reports the response's end.
+    const sentHeaders = { 'request-id': `req_${++requestCount}`, ...headers }
     record({ ...exchange, status, headers, ...(charge && { isPaid: charge.isPaid, usedPercent: charge.usedPercent }) })
-    return { response: { ...response, status }, headers, finish: () => charge?.finish() }
+    return { response: { ...response, status }, headers: sentHeaders, finish: () => charge?.finish() }
   }
 
   return [

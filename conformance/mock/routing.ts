@@ -55,14 +55,16 @@ function createPromptRouter(fixture: FixtureData): Router {
   const byAgent = groupEntries(fixture, ({ response }) => response.agent)
   const byPromptText = groupEntries(
     fixture,
-    ({ step, response }) => response.agent ?? fixture.steps[step]?.prompt?.trim(),
+    ({ step, response }) => response.agent ?? fixture.steps[step]?.after ?? fixture.steps[step]?.prompt?.trim(),
   )
+  const triggers = fixture.steps.flatMap(({ after }) => after ?? [])
   return (messages) => {
     const agent = findAgent(messages)
     let responseCount = 0
     for (const message of (messages as Message[]).toReversed()) {
       const prompt = agent ? undefined : listTexts(message).find((text) => byPromptText.has(text) && !byAgent.has(text))
-      if (prompt !== undefined) return findEntry(byPromptText.get(prompt), responseCount)
+      const key = prompt ?? triggers.find((text) => JSON.stringify(message).includes(text))
+      if (key !== undefined) return findEntry(byPromptText.get(key), responseCount)
       if (message?.role === 'assistant') responseCount++
     }
     return agent ? findEntry(byAgent.get(agent), responseCount) : undefined

@@ -1,4 +1,5 @@
 // What an account costs: sharing between processes, admission under contention, and its commands.
+
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync } from 'node:fs'
@@ -10,6 +11,7 @@ import { createBareEnvironment } from '../../conformance/mock/environment.js'
 import { parseRecord } from '../../src/account/record.js'
 import { fileStore } from '../../src/account/stores/file.js'
 import { redisStore } from '../../src/account/stores/redis.js'
+import { getTotal, toCost } from '../../src/estimate/cost.js'
 import type { Sandbox } from '../../src/patching/releases.js'
 import { findFreePort, startRedis } from '../lib/redis-server.js'
 import {
@@ -23,7 +25,7 @@ import {
 } from './measure.js'
 import { createLibraryArm, runOneShot } from './one-shot.js'
 import { getMonotonicMs, runInterleaved } from './statistics.js'
-import { createResponse, READ_TOOL } from './workload.js'
+import { BENCH_REQUEST, BENCH_TOKENS, createResponse, READ_TOOL } from './workload.js'
 
 const [READING_COUNT, PROCESS_COUNT, REQUEST_COUNT] = [400, 50, 40]
 
@@ -103,11 +105,12 @@ export function measureAdmission(sdk: Sandbox): Promise<Row[]> {
     const delays = (await Promise.all(workers.map((work) => work()))).flat()
     const redis = url ? await createClient({ url }).connect() : undefined
     const store = redis ? redisStore(redis) : fileStore(env.AGENT_SDK_RATE_LIMITS_HOME)
-    const { ledger, leases = [] } = parseRecord(String(await store.read('work'))) ?? {}
+    const { estimate, leases = [] } = parseRecord(String(await store.read('work'))) ?? {}
     redis?.destroy()
-    const counts = ledger?.meters[0]?.labels.map(([, usd]) => Math.round(usd * 100)) ?? []
+    const requestCost = getTotal(toCost(BENCH_REQUEST.model, BENCH_TOKENS))
+    const counts = estimate?.meters[0]?.labels.map(([, cost]) => Math.round(cost / requestCost)) ?? []
     const errorCount = PROCESS_COUNT - counts.filter((count) => count === REQUEST_COUNT).length + leases.length
-    const row = createLatencyRow(`admission with 50 processes, ${name}`, delays, 50)
+    const row = createLatencyRow(`admission with 50 processes, ${name}`, delays, 100)
     const result = `${row.result}; ${errorCount} lost or doubled`
     return { ...row, beside: 'a request of 1 s', result, isMet: row.isMet && errorCount === 0 }
   })

@@ -9,7 +9,8 @@ import { type Arm, createLibraryArm, runArm } from './one-shot.js'
 import { computeMedian } from './statistics.js'
 import { READ_TOOL } from './workload.js'
 
-const [WORKER_COUNT, RUN_COUNT, SESSION_COUNT] = [8, 5, 40]
+const [WORKER_COUNT, RUN_COUNT, SESSION_COUNT] = [8, 10, 40]
+const MAX_PROMPT_TOKENS = 125_000
 const START_PERCENT = 60
 const SONNET_USD_PER_MILLION_TOKENS = 3
 const NOISE = 0.2
@@ -18,19 +19,20 @@ const FILLER = 'Some text. '.padEnd(1000, 'Some text. ')
 /** Each response has the tokens of its request, and as much text as makes the next request grow as it should. */
 function createSession(random: Random): ScriptedResponse[] {
   const session = generateSession(random)
-  const compactionIndex = session.findIndex(
-    ({ sizeBytes }, index) => sizeBytes > 500_000 || sizeBytes < (session[index - 1]?.sizeBytes ?? 0),
+  const endIndex = session.findIndex(
+    ({ tokens, conversation }) =>
+      tokens.cacheRead + tokens.cacheWrite > MAX_PROMPT_TOKENS || conversation !== session[0]?.conversation,
   )
-  const requests = session.slice(0, compactionIndex === -1 ? undefined : compactionIndex)
-  return requests.map(({ sizeBytes, outputTokens }, index) => {
-    const [previousBytes, next] = [requests[index - 1]?.sizeBytes ?? 0, requests[index + 1]]
+  const requests = session.slice(0, endIndex === -1 ? undefined : endIndex)
+  return requests.map(({ tokens: { cacheRead, cacheWrite, output: outputTokens } }, index) => {
+    const next = requests[index + 1]
     const tokens = {
       input: 0,
-      cacheRead: Math.round(previousBytes / 4),
-      cacheWrite: Math.round((sizeBytes - previousBytes) / 4),
+      cacheRead: Math.round(cacheRead),
+      cacheWrite: Math.round(cacheWrite),
       output: Math.round(outputTokens * random.nextFactor(NOISE)),
     }
-    const chunks = Math.max(Math.round(((next?.sizeBytes ?? 0) - sizeBytes) / FILLER.length), 1)
+    const chunks = Math.max(Math.round((4 * (next?.tokens.cacheWrite ?? 0)) / FILLER.length), 1)
     return {
       ...(next && READ_TOOL),
       tokens,

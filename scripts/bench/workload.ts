@@ -1,5 +1,9 @@
 import type { FixtureData, ScriptedResponse } from '../../conformance/fixture/schema.js'
 
+/** A request of about a cent. Its cost is all input, so that a label's total shows how many were counted. */
+export const BENCH_REQUEST = { model: 'claude-sonnet-4-5', promptTokens: 3000 }
+export const BENCH_TOKENS = { input: 3000, cacheRead: 0, cacheWrite: 0, output: 0 }
+
 export const READ_TOOL = { tools: [{ name: 'Read', input: { file_path: 'notes.txt' } }] }
 
 export function createResponse(percent: number, reset = '+5h'): ScriptedResponse {

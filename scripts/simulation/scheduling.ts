@@ -1,13 +1,19 @@
 // Attribution, run limits and pacing, on the lagging meter.
-import type { Budget } from '../../src/usage/budget-types.js'
+
+import { CLASS_WEIGHTS } from '../../src/estimate/cost.js'
+import type { Budget } from '../../src/limits/budget-types.js'
+import { createWeightedMeter } from './meters.js'
 import { Random } from './random.js'
-import type { Request, Workload } from './workload.js'
-import { World } from './world.js'
+import { createListPriceMeter, Simulation } from './simulation.js'
+import { type Request, USD_PER_TOKEN, type Workload } from './workload.js'
 
 const WEEK_MS = 7 * 86_400_000
+const PUBLISHED_METER = createWeightedMeter(CLASS_WEIGHTS)
 export const RATES = [1.6, 3.6, 8.9]
 
-const createWorld = (seed: number): World => new World({ seed, pointsPerUsd: Number(RATES[seed % RATES.length]) })
+const getRate = (seed: number): number => Number(RATES[seed % RATES.length])
+const createSimulation = (seed: number): Simulation =>
+  new Simulation({ seed, meter: createListPriceMeter(getRate(seed)) })
 
 /** Returns requests from consecutive sessions that use about `points`. A request that would use more is left out. */
 function drawTask(workload: Workload, random: Random, points: number, pointsPerUsd: number): Request[] {
@@ -27,24 +33,24 @@ function drawTask(workload: Workload, random: Random, points: number, pointsPerU
 
 /** Returns, for each of `taskCount` concurrent tasks, whether its `runUsage` is within 20% or one point. */
 export async function simulateAttribution(workload: Workload, seed: number, taskCount: number): Promise<boolean[]> {
-  const [world, random] = [createWorld(seed), new Random(seed + 1e6)]
+  const [simulation, random] = [createSimulation(seed), new Random(seed + 1e6)]
   const tasks = Array.from({ length: taskCount }, (_, index) =>
-    drawTask(workload, random, 2 + (12 * index) / taskCount, world.pointsPerUsd),
+    drawTask(workload, random, 2 + (12 * index) / taskCount, getRate(seed)),
   )
-  const results = await world.clock.runUntil(Promise.all(tasks.map((task) => world.runTask(task, undefined))))
+  const results = await simulation.clock.runUntil(Promise.all(tasks.map((task) => simulation.runTask(task, {}))))
   return results.map(({ points, estimatedPoints }) => Math.abs(estimatedPoints - points) <= Math.max(0.2 * points, 1))
 }
 
 /** Returns by how many points `unattributed` misses 15 points of use elsewhere between two runs. */
 export async function simulateUseElsewhere(workload: Workload, seed: number): Promise<number> {
-  const [world, random] = [createWorld(seed), new Random(seed + 1e6)]
+  const [simulation, random] = [createSimulation(seed), new Random(seed + 1e6)]
   const runTask = () =>
-    world.clock.runUntil(world.runTask(drawTask(workload, random, 10, world.pointsPerUsd), undefined, 'task'))
+    simulation.clock.runUntil(simulation.runTask(drawTask(workload, random, 10, getRate(seed)), { label: 'task' }))
   await runTask()
-  await world.clock.advance(1_800_000)
-  world.plan.set('five_hour', world.percent + 15)
+  await simulation.clock.advance(1_800_000)
+  simulation.percent += 15
   await runTask()
-  return Math.abs(Number(world.account.getUsageByLabel().five_hour?.unattributed) - 15)
+  return Math.abs(Number(simulation.account.getUsageByLabel().five_hour?.unattributed) - 15)
 }
 
 /** A task that never ends, with a run limit of 10, beside three tasks of 4 points under the same limit. */
@@ -52,18 +58,20 @@ export async function simulateRunaway(
   workload: Workload,
   seed: number,
 ): Promise<{ pointsPerUsd: number; runawayPoints: number; finishedCount: number }> {
-  const [world, random] = [createWorld(seed), new Random(seed + 1e6)]
+  const [simulation, random] = [createSimulation(seed), new Random(seed + 1e6)]
   function* generateEndlessTask(): Generator<Request> {
     for (;;) yield* workload(random)
   }
-  const others = Array.from({ length: 3 }, () => drawTask(workload, random, 4, world.pointsPerUsd))
-  const [runaway, ...results] = await world.clock.runUntil(
-    Promise.all([generateEndlessTask(), ...others].map((task) => world.runTask(task, { maxRunPercent: 10 }))),
+  const others = Array.from({ length: 3 }, () => drawTask(workload, random, 4, getRate(seed)))
+  const [runaway, ...results] = await simulation.clock.runUntil(
+    Promise.all(
+      [generateEndlessTask(), ...others].map((task) => simulation.runTask(task, { budget: { maxRunPercent: 10 } })),
+    ),
   )
   return {
-    pointsPerUsd: world.pointsPerUsd,
+    pointsPerUsd: getRate(seed),
     runawayPoints: Number(runaway?.points),
-    finishedCount: results.filter(({ refusal }) => !refusal).length,
+    finishedCount: results.filter(({ outcome }) => outcome === 'finished').length,
   }
 }
 
@@ -72,17 +80,35 @@ export async function simulateWeek(
   workload: Workload,
   seed: number,
 ): Promise<{ usedPoints: number; maxPointsAboveLine: number }> {
-  const world = new World({ seed, pointsPerUsd: Number(RATES[seed % RATES.length]) / 8, window: 'seven_day' })
-  const [random, startMs] = [new Random(seed + 1e6), world.clock.now()]
+  const simulation = new Simulation({ seed, meter: createListPriceMeter(getRate(seed) / 8), window: 'seven_day' })
+  const [random, startMs] = [new Random(seed + 1e6), simulation.clock.now()]
   const budget: Budget = { maxPercent: 90, maxAheadOfPace: 5, whenSpent: 'wait', maxWaitMs: WEEK_MS }
   const runQueue = async (): Promise<void> => {
-    while (world.clock.now() < startMs + WEEK_MS) await world.runTask(workload(random), budget)
+    while (simulation.clock.now() < startMs + WEEK_MS) await simulation.runTask(workload(random), { budget })
   }
-  await world.clock.runUntil(runQueue())
-  const ends = world.ends.filter(({ atMs }) => atMs < startMs + WEEK_MS)
+  await simulation.clock.runUntil(runQueue())
+  const ends = simulation.ends.filter(({ atMs }) => atMs < startMs + WEEK_MS)
   const getLinePercent = (atMs: number): number => Math.min((90 * (atMs - startMs)) / WEEK_MS + 5, 90)
   return {
     usedPoints: Number(ends.at(-1)?.percent),
     maxPointsAboveLine: Math.max(...ends.map(({ percent, atMs }) => percent - getLinePercent(atMs)), 0),
   }
+}
+
+/** Returns whether two runs of $4 each, one of cache reads and then one of output, get their real points within 20%. */
+export async function simulateTokenClasses(seed: number): Promise<boolean[]> {
+  const simulation = new Simulation({ seed, meter: PUBLISHED_METER })
+  const outcomes: boolean[] = []
+  for (const name of ['cacheRead', 'output'] as const) {
+    const tokens = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, [name]: 0.05 / USD_PER_TOKEN[name] }
+    const requests = Array.from({ length: 80 }, () => ({
+      model: 'claude-sonnet',
+      conversation: name,
+      tokens,
+      usd: 0.05,
+    }))
+    const { points, estimatedPoints } = await simulation.clock.runUntil(simulation.runTask(requests, {}))
+    outcomes.push(Math.abs(estimatedPoints / points - 1) <= 0.2)
+  }
+  return outcomes
 }

@@ -1,22 +1,25 @@
 import { EventEmitter } from 'node:events'
+import { advanceLedger, setPlanType } from '../estimate/ledger.js'
 import { toRecord } from '../sdk/fields.js'
 import { hashText } from '../sdk/refresher.js'
 import { emitWarning } from '../sdk/warn.js'
 import { mergeObservations } from '../usage/concurrent.js'
-import { advanceLedger, EMPTY_LEDGER } from '../usage/ledger.js'
 import type { Observation } from '../usage/observations.js'
 import type { Report, Timing } from '../usage/report.js'
 import { toAccountObservations } from '../usage/scope.js'
+import { discountStaleRefresh } from '../usage/stale-refresh.js'
 import type { Clock } from '../usage/timeline.js'
 import type { RecordChange } from './lease.js'
 import {
   type AccountRecord,
   clampFutureTimestamps,
+  clearUsage,
   createEmptyRecord,
   isOtherLogin,
   type LoginHashes,
 } from './record.js'
 import type { StoreFailure } from './replica.js'
+import type { SavedBudget } from './saved-budget.js'
 import { SharedAccount } from './shared-account.js'
 import { memoryStore } from './stores/memory.js'
 
@@ -29,7 +32,7 @@ export function addObservations(
     record.facts,
     observations.filter(({ to }) => to >= record.since),
   )
-  return { ...record, facts, ledger: advanceLedger(record.ledger ?? EMPTY_LEDGER, facts, nowMs) }
+  return { ...record, facts, estimate: advanceLedger(record.estimate, facts, nowMs) }
 }
 
 /**
@@ -41,6 +44,7 @@ export class AccountClient {
   readonly changes = new EventEmitter().setMaxListeners(0)
   readonly clock: Clock
   readonly #shared: SharedAccount | undefined
+  readonly #detach: (() => Promise<void>) | undefined
   #private: SharedAccount | undefined
   #hashes: LoginHashes = {}
   #ownObservations: readonly Observation[] = []
@@ -51,6 +55,7 @@ export class AccountClient {
     this.clock = { now: () => this.account.clock.now(), after: (...timer) => this.account.clock.after(...timer) }
     shared?.changes.on('change', this.#forwardChange)
     shared?.store.prepare?.()
+    this.#detach = shared?.attach()
   }
 
   get isShared(): boolean {
@@ -76,18 +81,31 @@ export class AccountClient {
     return this.#ownObservations
   }
 
+  get savedBudget(): SavedBudget | undefined {
+    return this.#shared?.savedBudget
+  }
+
   get storeFailure(): StoreFailure | undefined {
     return this.account.replica.failure
   }
 
   /** Takes the SDK's `accountInfo()`, which names no login for a token. */
   identifyLogin(info: unknown): void {
-    const { email, organization } = toRecord(info)
-    if (!this.#shared || typeof email !== 'string' || email === '') return
-    this.#claim({
-      ...this.#hashes,
-      login: hashText(JSON.stringify([this.#shared.name, email.toLowerCase(), organization])),
-    })
+    const { email, organization, subscriptionType } = toRecord(info)
+    if (this.#shared && typeof email === 'string' && email !== '') {
+      const login = hashText(JSON.stringify([this.#shared.name, email.toLowerCase(), organization]))
+      const isReplaced = this.#hashes.login !== undefined && this.#hashes.login !== login
+      if (isReplaced) this.#forgetOwnUsage()
+      if (login !== this.#hashes.login) this.#claim({ ...(!isReplaced && this.#hashes), login })
+    }
+    this.identifyPlan(subscriptionType)
+  }
+
+  /** Takes the CLI's name for the plan, such as `max` or `Claude Max`. */
+  identifyPlan(name: unknown): void {
+    const planType = typeof name === 'string' ? /max|team|pro/.exec(name.toLowerCase())?.[0] : undefined
+    if (!planType || planType === this.record.estimate.planType) return
+    this.update((record) => ({ ...record, estimate: setPlanType(record.estimate, planType) }))
   }
 
   /** Takes the organization id of a response. Another id than before means that the login was replaced. */
@@ -95,10 +113,7 @@ export class AccountClient {
     const organization = hashText(JSON.stringify([this.#shared?.name, id]))
     if (organization === this.#hashes.organization) return
     const isReplaced = this.#hashes.organization !== undefined
-    if (isReplaced) {
-      this.#ownObservations = []
-      void this.#private?.forget()
-    }
+    if (isReplaced) this.#forgetOwnUsage()
     // The SDK keeps naming the old login after the credentials are replaced.
     this.#claim({ ...(!isReplaced && this.#hashes), organization })
   }
@@ -111,7 +126,8 @@ export class AccountClient {
       replica.toStoreTime(timing.arrivedAtMs),
     ]
     const known = mergeObservations(replica.record.facts, this.ownObservations)
-    const observations = toAccountObservations(report, { startedAtMs, arrivedAtMs }, known, request)
+    const credible = discountStaleRefresh(report, { startedAtMs, arrivedAtMs }, known)
+    const observations = toAccountObservations(credible.report, credible.timing, known, request)
     this.#ownObservations = mergeObservations(this.#ownObservations, observations)
     const [nowMs, hashes] = [this.clock.now(), this.#hashes]
     this.update((record) => {
@@ -136,6 +152,12 @@ export class AccountClient {
   async close(): Promise<void> {
     this.#shared?.changes.off('change', this.#forwardChange)
     await Promise.all([this.#shared?.replica.sync(), this.#private?.close()])
+    await this.#detach?.()
+  }
+
+  #forgetOwnUsage(): void {
+    this.#ownObservations = []
+    void this.#private?.forget()
   }
 
   #restrictToLogin(change: RecordChange): RecordChange {
@@ -159,7 +181,8 @@ export class AccountClient {
     const since = Math.max(replica.clock.now() - 1000, replica.record.since + 1)
     replica.update((record) => {
       if (!isOtherLogin(record, hashes)) return { ...record, ...hashes }
-      return onOtherLogin || record.since >= since ? record : { ...createEmptyRecord(name, since), ...hashes }
+      if (onOtherLogin || record.since >= since) return record
+      return { ...clearUsage(record, since), ...hashes, formerLogin: hashes.login ? undefined : record.login }
     })
   }
 }

@@ -1,16 +1,23 @@
 // The one lease primitive: for a refresh, a probe, a reservation and a position in the queue.
+
 import { randomUUID } from 'node:crypto'
-import { UNLABELLED } from '../usage/attribution.js'
-import { EMPTY_LEDGER, recordCost } from '../usage/ledger.js'
+import { UNLABELLED } from '../estimate/attribution.js'
+import { recordCost } from '../estimate/ledger.js'
+import { extendPrediction } from '../estimate/predictor.js'
 import type { Clock } from '../usage/timeline.js'
 import { type AccountRecord, CLOCK_SKEW_MS, type Lease } from './record.js'
 
 export type RecordChange = (record: AccountRecord) => AccountRecord
+export type LeaseTerms = Pick<Lease, 'type' | 'predicted' | 'runId'>
 type LeaseStore = { readonly clock: Clock; update(change: RecordChange): void }
 
 export const LEASE_DURATION_MS = 20_000
 
+const RENEWAL_MS = LEASE_DURATION_MS / 2
+
 export const createId = (): string => randomUUID().slice(-12)
+
+const isInFlight = ({ type }: LeaseTerms): boolean => type === 'reservation' || type === 'probe'
 
 /** A lease that ends later than any holder could have set, as after a clock step, is not live either. */
 export function listLiveLeases({ leases = [] }: AccountRecord, nowMs: number): Lease[] {
@@ -23,20 +30,22 @@ export function listLiveLeases({ leases = [] }: AccountRecord, nowMs: number): L
 export function removeExpiredLeases(record: AccountRecord, nowMs: number): AccountRecord {
   const leases = listLiveLeases(record, nowMs)
   if (leases.length === (record.leases?.length ?? 0)) return record
-  let { ledger = EMPTY_LEDGER } = record
+  let { estimate } = record
   for (const lease of record.leases ?? []) {
-    if (leases.includes(lease) || !lease.cost || lease.type === 'ticket') continue
-    ledger = recordCost(ledger, { ...lease.cost, settledAtMs: nowMs }, UNLABELLED)
+    if (!leases.includes(lease) && lease.predicted && isInFlight(lease))
+      estimate = recordCost(estimate, lease.predicted, nowMs, UNLABELLED)
   }
-  return { ...record, leases, ledger }
+  return { ...record, leases, estimate }
 }
 
 /** A lease that this process takes inside a transaction, renews at half its duration, and releases. */
 export class LeaseHolder {
   readonly id = createId()
   readonly #store: LeaseStore
-  #lease: Pick<Lease, 'type' | 'cost'> | undefined
+  #lease: LeaseTerms | undefined
   #cancelRenewal: (() => void) | undefined
+  #expiresAtMs = Number.POSITIVE_INFINITY
+  #hasLapsed = false
 
   constructor(store: LeaseStore) {
     this.#store = store
@@ -46,8 +55,16 @@ export class LeaseHolder {
     return this.#lease?.type
   }
 
+  /** Whether a reservation expired while this process was suspended, so that its predicted cost is recorded already. */
+  get hasLapsed(): boolean {
+    return (
+      this.#hasLapsed ||
+      (this.#lease !== undefined && isInFlight(this.#lease) && this.#expiresAtMs <= this.#store.clock.now())
+    )
+  }
+
   /** Returns `record` with the lease. Idempotent: a lease that is already there keeps its position. */
-  put(record: AccountRecord, lease: Pick<Lease, 'type' | 'cost'>): AccountRecord {
+  put(record: AccountRecord, lease: LeaseTerms): AccountRecord {
     const entry = { id: this.id, ...lease, expiresAtMs: this.#store.clock.now() + LEASE_DURATION_MS }
     const { leases = [] } = record
     const index = leases.findIndex(({ id }) => id === this.id)
@@ -55,13 +72,24 @@ export class LeaseHolder {
   }
 
   /** Call once the transaction that took the lease has ended. */
-  hold(lease: Pick<Lease, 'type' | 'cost'>): void {
+  hold(lease: LeaseTerms, ageMs = 0): void {
+    this.#hasLapsed = this.hasLapsed
     this.#lease = lease
+    this.#expiresAtMs = this.#store.clock.now() + LEASE_DURATION_MS
     this.#cancelRenewal?.()
-    this.#cancelRenewal = this.#store.clock.after(LEASE_DURATION_MS / 2, () => {
-      this.#store.update((record) => this.put(record, lease))
-      this.hold(lease)
+    this.#cancelRenewal = this.#store.clock.after(RENEWAL_MS, () => {
+      const elapsedMs = ageMs + RENEWAL_MS
+      const predicted =
+        lease.predicted && isInFlight(lease) ? extendPrediction(lease.predicted, elapsedMs) : lease.predicted
+      this.#store.update((record) => this.put(record, { ...lease, predicted }))
+      this.hold(lease, elapsedMs)
     })
+  }
+
+  /** Takes the lease without a transaction. */
+  take(lease: LeaseTerms): void {
+    this.#store.update((record) => this.put(record, lease))
+    this.hold(lease)
   }
 
   /** Releases the lease and applies `change` in the same write. */

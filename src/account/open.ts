@@ -1,6 +1,7 @@
 import * as z from 'zod/mini'
 import { createOptionsSchema, parseOptions } from '../base/schema.js'
 import { toRecord } from '../sdk/fields.js'
+import { DOCUMENT_SEPARATOR } from './documents.js'
 import type { Account, AccountOptions } from './public-types.js'
 import { SharedAccount } from './shared-account.js'
 import { fileStore } from './stores/file.js'
@@ -10,9 +11,14 @@ const MAX_NAME_LENGTH = 10_000
 const optionsSchema = createOptionsSchema({ store: z.optional(z.unknown()) })
 
 export async function openSharedAccount(name: string, options: AccountOptions = {}): Promise<SharedAccount> {
-  if (typeof name !== 'string' || name.trim() === '' || name.length > MAX_NAME_LENGTH) {
+  if (
+    typeof name !== 'string' ||
+    name.trim() === '' ||
+    name.length > MAX_NAME_LENGTH ||
+    name.includes(DOCUMENT_SEPARATOR)
+  ) {
     throw new TypeError(
-      `openAccount needs a name for the login, such as "work", of up to ${MAX_NAME_LENGTH} characters.`,
+      `openAccount needs a name for the login, such as "work", of up to ${MAX_NAME_LENGTH} characters and without U+001F.`,
     )
   }
   parseOptions(optionsSchema, options, "openAccount's second argument")
@@ -21,7 +27,8 @@ export async function openSharedAccount(name: string, options: AccountOptions = 
   if (missing) throw new TypeError(`The store has no ${missing}(). Pass memoryStore(), redisStore(client) or your own.`)
 
   const account = new SharedAccount(name.normalize(), store)
-  await account.replica.sync()
+  await Promise.all([account.replica.sync(), account.savedBudget.load()])
+  if (!account.savedBudget.isCurrent()) await account.savedBudget.load()
   account.lastSeenRefreshAtMs = account.replica.record.pull.answeredAt ?? 0
   return account
 }

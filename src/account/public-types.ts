@@ -1,5 +1,5 @@
+import type { Budget, BudgetState, StopReason } from '../limits/budget-types.js'
 import type { ThresholdCrossing } from '../sdk/public-types.js'
-import type { Budget, BudgetState } from '../usage/budget-types.js'
 import type { ObservedWindow, PlanUsage } from '../usage/plan-types.js'
 import type { BucketName } from '../usage/types.js'
 
@@ -20,6 +20,24 @@ export type AccountChange = AccountUsage & {
 /** Estimated points per live window. `unattributed` is what no run on the account explains. */
 export type UsageByLabel = Partial<Record<BucketName, { labels: Record<string, number>; unattributed: number }>>
 
+/** A query, a `run` command or an enabled session that made a request or was refused one. Times are ISO 8601. */
+export type Run = {
+  id: string
+  label: string
+  /** `lost`: its process died. */
+  state: 'running' | 'waiting' | 'finished' | 'stopped' | 'lost'
+  /** Why it is waiting or was stopped. `unknown`: the budget could not be enforced. */
+  reason?: StopReason | 'unknown'
+  resumesAt?: string
+  startedAt: string
+  endedAt?: string
+  waitedMs: number
+  /** Estimated, per window. */
+  points: Partial<Record<BucketName, number>>
+  models: string[]
+  sessionIds: string[]
+}
+
 /** One login's usage, shared by every query and process that opens the same name. */
 export type Account = AsyncDisposable & {
   readonly name: string
@@ -35,13 +53,19 @@ export type Account = AsyncDisposable & {
   waitForBudget(budget: Budget, options?: { signal?: AbortSignal }): Promise<BudgetState>
   /** Returns the estimated points that each label has used, largest first. */
   getUsageByLabel(): UsageByLabel
-  /** Deletes the usage, for everyone who has the account open. */
+  /** @throws If the saved budget cannot be read. */
+  getSavedBudget(): Budget | undefined
+  /** Saves the budget for every run on the account, also those under way. `undefined` removes it. */
+  saveBudget(budget: Budget | undefined): Promise<void>
+  /** Returns the live runs and the last 1,000 ended ones of 30 days, newest first. */
+  listRuns(): Promise<Run[]>
+  /** Deletes the usage, for everyone who has the account open. The saved budget and the runs stay. */
   forget(): Promise<void>
-  /** Stores pending changes and stops listening. */
+  /** Stores pending changes and stops listening. Queries that are running keep their budgets. */
   close(): Promise<void>
 }
 
-/** Stores one text per account name. It need not parse the text. */
+/** Stores one text per name, and an account has four names. It need not parse the text. */
 export type AccountStore = {
   read(name: string): Promise<string | undefined>
   /**

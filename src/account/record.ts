@@ -1,21 +1,38 @@
 // The stored format of an account, and how two copies of it merge. All times are on the store's clock.
 import * as z from 'zod/mini'
+import type { CountedCost } from '../estimate/filter.js'
+import { EMPTY_LEDGER, getLatestTimeMs, type Ledger, rewindLedger } from '../estimate/ledger.js'
+import type { RunUsage } from '../estimate/run-usage.js'
 import type { RefreshState } from '../sdk/refresher.js'
-import type { ModelCost } from '../usage/calibration.js'
 import { mergeObservations } from '../usage/concurrent.js'
-import type { Ledger } from '../usage/ledger.js'
 import type { Observation } from '../usage/observations.js'
 import { isResetTime, toReading } from '../usage/reading.js'
+import { requireKnownFormat } from './documents.js'
+import { costShape, parseLedger } from './ledger-format.js'
 
-/** `ticket` holds a request's position in the queue. `probe` is a reservation that others wait for. */
+/**
+ * `ticket` holds a request's position in the queue. `probe` is a reservation that others wait for.
+ * `finish` reserves the requests of a wrap-up, and `intent` announces that a run will need them.
+ */
 export type Lease = {
   id: string
-  type: 'refresh' | 'reservation' | 'probe' | 'ticket'
+  type: 'refresh' | 'reservation' | 'probe' | 'ticket' | 'finish' | 'intent'
   expiresAtMs: number
-  cost?: ModelCost
+  predicted?: CountedCost
+  runId?: string
 }
 
-/** The fields after `probedAt` are absent from records of 0.2.0, which keeps them when it writes. */
+/** What a run has used so far. */
+export type RunTally = {
+  usage: RunUsage
+  waitedMs: number
+  /** The end of the last wait, so that sessions that wait together count that time once. */
+  waitEndedAtMs: number
+  /** Set by a wrap-up. Until `untilMs`, a new turn needs room for `costs`. */
+  wrapUp?: { costs: readonly CountedCost[]; untilMs: number }
+}
+
+/** Earlier releases keep the fields that they do not know when they write, except at `forget` or a change of login. */
 export type AccountRecord = {
   formatVersion: typeof FORMAT_VERSION
   name: string
@@ -29,7 +46,17 @@ export type AccountRecord = {
   probedAt?: number
   /** A hash of the organization id in the last response. */
   organization?: string
-  ledger?: Ledger
+  /** The login that `organization` replaced during a run. */
+  formerLogin?: string
+  estimate: Ledger
+  /** The usage of each `run` command's sessions together. */
+  tallies?: readonly (RunTally & { id: string })[]
+  /** Changes whenever the saved budget does. */
+  budgetRevision?: string
+  /** Hashes of the other payers whose responses carry the plan's usage. */
+  gateways?: readonly string[]
+  /** Hashes of the sessions that were told to wrap up, and not yet that this has ended. */
+  notifiedSessions?: readonly string[]
   leases?: readonly Lease[]
   /** The last change of each recent writer, which makes a repeated write idempotent. */
   writers?: readonly (readonly [id: string, sequence: number, writtenAtMs: number])[]
@@ -43,7 +70,7 @@ export const CLOCK_SKEW_MS = 2000
 
 const [number, text] = [z.number(), z.string()]
 const [optionalNumber, optionalText] = [z.optional(number), z.optional(text)]
-const cost = { model: text, usd: number }
+const costs = z.array(z.object(costShape))
 
 const observationSchema = z
   .looseObject({
@@ -62,19 +89,12 @@ const observationSchema = z
     }),
   )
 
-const meterSchema = z.object({
-  kind: text,
-  resetsAtSeconds: number,
-  percent: number,
-  fraction: number,
-  coveredUntilMs: number,
-  unreportedCosts: z.array(z.object({ ...cost, settledAtMs: number })),
-  unexplainedPoints: number,
-  calibration: z.array(z.object({ ...cost, points: number })),
-  attributedPoints: number,
-  labels: z.array(z.tuple([text, number])),
-  earlyResetAtMs: optionalNumber,
-  refusal: z.optional(z.object({ points: number, limit: number })),
+const tallySchema = z.object({
+  id: text,
+  usage: z.array(z.object({ kind: text, points: number, confirming: costs, recent: costs })),
+  waitedMs: number,
+  waitEndedAtMs: number,
+  wrapUp: z.optional(z.object({ costs, untilMs: number })),
 })
 
 const recordSchema = z.object({
@@ -91,18 +111,26 @@ const recordSchema = z.object({
   }),
   probedAt: optionalNumber,
   organization: optionalText,
-  ledger: z.optional(
-    z.object({ meters: z.array(meterSchema), samples: z.array(z.object({ ...cost, predictedUsd: number })) }),
-  ),
+  formerLogin: optionalText,
+  tallies: z.optional(z.array(tallySchema)),
+  budgetRevision: optionalText,
+  gateways: z.optional(z.array(text)),
+  notifiedSessions: z.optional(z.array(text)),
   leases: z.optional(
-    z.array(z.object({ id: text, type: text, expiresAtMs: number, cost: z.optional(z.object(cost)) })),
+    z.array(z.object({ id: text, type: text, expiresAtMs: number, predicted: z.optional(z.object(costShape)) })),
   ),
   writers: z.optional(z.array(z.tuple([text, number, number]))),
   statusLines: z.optional(z.array(z.tuple([text, text]))),
 })
 
 export function createEmptyRecord(name: string, since = 0): AccountRecord {
-  return { formatVersion: FORMAT_VERSION, name, since, facts: [], pull: {} }
+  return { formatVersion: FORMAT_VERSION, name, since, facts: [], pull: {}, estimate: EMPTY_LEDGER }
+}
+
+/** Returns `record` without its usage. What belongs to running processes stays. */
+export function clearUsage(record: AccountRecord, since: number): AccountRecord {
+  const { name, leases, statusLines, tallies, budgetRevision, notifiedSessions } = record
+  return { ...createEmptyRecord(name, since), leases, statusLines, tallies, budgetRevision, notifiedSessions }
 }
 
 /**
@@ -110,24 +138,26 @@ export function createEmptyRecord(name: string, since = 0): AccountRecord {
  * @throws For a newer format.
  */
 export function parseRecord(json: string): AccountRecord | undefined {
-  let data: { formatVersion?: unknown } | null
+  let data: { formatVersion?: unknown; estimate?: { formatVersion?: unknown }; ledger?: unknown } | null
   try {
     data = JSON.parse(json)
   } catch {
     return undefined
   }
-  if (typeof data?.formatVersion === 'number' && data.formatVersion > FORMAT_VERSION) {
-    throw new Error(`the record has format ${data.formatVersion}, which needs a newer agent-sdk-rate-limits`)
-  }
-  return z.safeParse(recordSchema, data).success ? (data as AccountRecord) : undefined
+  requireKnownFormat(data?.formatVersion, 'the record')
+  requireKnownFormat(data?.estimate?.formatVersion, "the record's estimate")
+  if (!data || !z.safeParse(recordSchema, data).success) return undefined
+  const estimate = parseLedger(data.estimate, data.ledger)
+  return { ...data, estimate, ...(!data.estimate && { ledger: undefined }) } as AccountRecord
 }
 
 /** Shifts timestamps that are ahead of `nowMs`. After a clock is set back, they would supersede every new observation. */
 export function clampFutureTimestamps(record: AccountRecord, nowMs: number): AccountRecord {
-  const leadMs = Math.max(record.since, ...record.facts.map(({ to }) => to)) - nowMs
+  const leadMs = Math.max(record.since, getLatestTimeMs(record.estimate), ...record.facts.map(({ to }) => to)) - nowMs
   if (leadMs <= CLOCK_SKEW_MS) return record
   const facts = record.facts.map((fact) => ({ ...fact, from: fact.from - leadMs, to: fact.to - leadMs }))
-  return { ...record, since: Math.max(record.since - leadMs, 0), facts, pull: {}, probedAt: undefined }
+  const estimate = rewindLedger(record.estimate, leadMs)
+  return { ...record, since: Math.max(record.since - leadMs, 0), facts, estimate, pull: {}, probedAt: undefined }
 }
 
 /** Merges the observations of both copies. The other fields only change in the store, so there `stored` wins. */
@@ -142,7 +172,8 @@ export function mergeRecords(stored: AccountRecord, local: AccountRecord): Accou
 
 export type LoginHashes = Pick<AccountRecord, 'login' | 'organization'>
 
-/** Whether the two have a hash of the same kind that differs. */
-export function isOtherLogin(first: LoginHashes, second: LoginHashes): boolean {
+/** Whether the two have a hash of the same kind that differs, or `second` is the login that `first` replaced. */
+export function isOtherLogin(first: LoginHashes & Pick<AccountRecord, 'formerLogin'>, second: LoginHashes): boolean {
+  if (first.formerLogin && first.formerLogin === second.login) return true
   return (['login', 'organization'] as const).some((key) => first[key] && second[key] && first[key] !== second[key])
 }

@@ -1,5 +1,6 @@
 import { getErrorMessage } from '../base/errors.js'
 import { emitWarning } from '../sdk/warn.js'
+import { getBackoffMs } from '../usage/backoff.js'
 import type { Clock } from '../usage/timeline.js'
 import { createId, LEASE_DURATION_MS, type RecordChange, removeExpiredLeases } from './lease.js'
 import type { AccountStore } from './public-types.js'
@@ -138,7 +139,8 @@ export class Replica {
     if (text === this.#base.text) return text === undefined
     const stored = text === undefined ? undefined : parseRecord(text)
     // Not rewritten at once, which would disturb a process that is removing the directory.
-    if (!stored) throw new Error(`the stored record is ${text === undefined ? 'deleted' : 'corrupt'}`)
+    if (text === undefined) throw new Error('the stored record is deleted')
+    if (!stored) return true
     // If a lock is taken over as stale, two processes write at once and one write is lost.
     const [, writtenSequence = 0, writtenAtMs = 0] = this.#findWriter(this.#base.record) ?? []
     const isLost =
@@ -150,15 +152,20 @@ export class Replica {
 
   async #write(transactions: Transaction[], isForced: boolean): Promise<void> {
     const [pending, sequence] = [[...this.#pending], ++this.#sequence]
+    const [base, local] = [this.#base.record, this.#record]
     let written = this.#base
+    let wasCorrupt = false
     await this.#connection.update((text) => {
       const stored = text === this.#base.text ? this.#base.record : text && parseRecord(text)
+      wasCorrupt = text !== undefined && !stored
       const current = stored && stored !== this.#base.record ? this.#merge(stored) : this.#base.record
       const appliedSequence = this.#findWriter(current)?.[1] ?? 0
-      const changes = [...pending.filter((entry) => entry.sequence > appliedSequence), ...transactions]
-      const normalized = this.#normalize(current)
-      const changed = changes.reduce((record, { change }) => change(record), normalized)
-      if (changed === normalized && stored && text && !isForced) {
+      // Unless another process has written, the pending changes are applied already.
+      const isApplied = current === base
+      const unapplied = isApplied ? [] : pending.filter((entry) => entry.sequence > appliedSequence)
+      const normalized = this.#normalize(isApplied ? local : current)
+      const changed = [...unapplied, ...transactions].reduce((record, { change }) => change(record), normalized)
+      if (changed === (isApplied && local !== base ? undefined : normalized) && stored && text && !isForced) {
         written = { record: current, text }
         return undefined
       }
@@ -166,6 +173,8 @@ export class Replica {
       written = { record, text: JSON.stringify(record) }
       return written.text
     })
+    if (wasCorrupt && this.#state.type === 'synced')
+      this.#warn('the stored record is corrupt. It was replaced with local state.')
     this.#pending = this.#pending.filter((entry) => entry.sequence > sequence)
     this.#setBase(written.record, written.text)
   }
@@ -220,7 +229,7 @@ export class Replica {
     else this.#warn(`${reason}. Using local state and retrying.`)
     this.#watcher.stop()
     const { failureCount = 0, sinceMs = this.clock.now() } = previous ?? {}
-    const delayMs = Math.min(FIRST_RETRY_MS * 2 ** failureCount, MAX_RETRY_MS)
+    const delayMs = getBackoffMs(failureCount, FIRST_RETRY_MS, MAX_RETRY_MS)
     const cancelRetry = this.clock.after(delayMs, () => void this.#scheduleSync())
     this.#state = { type: 'failing', sinceMs, reason, failureCount: failureCount + 1, cancelRetry }
     return false

@@ -1,22 +1,29 @@
 import { EventEmitter } from 'node:events'
+import { UserError } from '../base/errors.js'
+import { dividePoints } from '../estimate/attribution.js'
+import { forecastAttribution } from '../estimate/forecast.js'
+import { findMeter } from '../estimate/ledger.js'
+import type { Budget, BudgetState } from '../limits/budget-types.js'
+import { evaluateFirstRequest, isUsageKnown } from '../limits/evaluate.js'
+import { type Limits, parseBudget } from '../limits/parse-budget.js'
+import { createUsageView, type UsageView } from '../limits/view.js'
+import { toSpentState } from '../limits/violations.js'
 import { SYSTEM_CLOCK } from '../sdk/clock.js'
 import { Listeners } from '../sdk/listeners.js'
 import type { ThresholdCrossing } from '../sdk/public-types.js'
-import { dividePoints, roundPoints } from '../usage/attribution.js'
-import { createUsageView, evaluateBudget, isUsageKnown, type UsageView } from '../usage/budget.js'
-import type { Budget, BudgetState } from '../usage/budget-types.js'
-import { toExpectedPoints } from '../usage/calibration.js'
 import { resolveConcurrent } from '../usage/concurrent.js'
-import { EMPTY_LEDGER, findMeter } from '../usage/ledger.js'
-import { type Limits, parseBudget } from '../usage/parse-budget.js'
+import { roundPoints } from '../usage/pace.js'
 import { toIsoTime } from '../usage/reading.js'
 import type { UsageSnapshot } from '../usage/snapshot.js'
 import { listChangedParts, toPlanUsage, type UsageState } from '../usage/state.js'
 import { type Clock, UsageTimeline } from '../usage/timeline.js'
-import { toSpentState } from '../usage/violations.js'
-import type { Account, AccountChange, AccountStore, AccountUsage, UsageByLabel } from './public-types.js'
-import { type AccountRecord, createEmptyRecord } from './record.js'
+import { type DOCUMENT_TYPES, getDocumentName } from './documents.js'
+import type { Account, AccountChange, AccountStore, AccountUsage, Run, UsageByLabel } from './public-types.js'
+import { type AccountRecord, clearUsage } from './record.js'
 import { Replica } from './replica.js'
+import { RunLog } from './run-log.js'
+import { SavedBudget } from './saved-budget.js'
+import { StoreConnection } from './store-connection.js'
 import { waitWhileSpent } from './wait.js'
 
 const toUsageState = (snapshot: UsageSnapshot): UsageState => ({ snapshot, unknownReason: 'no-response-yet' })
@@ -26,6 +33,8 @@ export class SharedAccount implements Account {
   readonly name: string
   readonly store: AccountStore
   readonly replica: Replica
+  readonly savedBudget: SavedBudget
+  readonly runLog: RunLog
   readonly clock: Clock
   /** Emits `change`, with its cause, whenever the record or the snapshot may have changed. */
   readonly changes = new EventEmitter().setMaxListeners(0)
@@ -38,12 +47,17 @@ export class SharedAccount implements Account {
   #record: AccountRecord
   #publishedState: UsageState
   #isClosed = false
+  #clientCount = 0
 
   constructor(name: string, store: AccountStore, localClock = SYSTEM_CLOCK) {
     this.name = name
     this.store = store
     this.replica = new Replica(name, store, localClock, () => this.#handleRecordChange())
     this.clock = this.replica.clock
+    const connect = (type: (typeof DOCUMENT_TYPES)[number]): StoreConnection =>
+      new StoreConnection(getDocumentName(name, type), store, localClock, () => false)
+    this.savedBudget = new SavedBudget(connect('budget'), this.replica, () => this.changes.emit('change'))
+    this.runLog = new RunLog(connect('live-runs'), connect('ended-runs'))
     this.#timeline = new UsageTimeline(this.clock, (_before, after) => this.#publish(after, 'reset'))
     this.#listeners = new Listeners(this.clock, () => this.#timeline.getSnapshot().windows)
     this.#record = this.replica.record
@@ -55,8 +69,8 @@ export class SharedAccount implements Account {
   }
 
   getView(): UsageView {
-    const { facts, ledger = EMPTY_LEDGER } = this.replica.record
-    return createUsageView(facts, ledger, this.clock.now())
+    const { facts, estimate } = this.replica.record
+    return createUsageView(facts, estimate, this.clock.now())
   }
 
   current(): AccountUsage {
@@ -79,7 +93,7 @@ export class SharedAccount implements Account {
     const limits = parseBudget(budget)
     const deadlineMs = this.clock.now() + limits.maxWaitMs
     await this.replica.sync()
-    const evaluate = () => (this.#isClosed ? [] : evaluateBudget(this.getView(), limits))
+    const evaluate = () => (this.#isClosed ? [] : evaluateFirstRequest(this.getView(), limits))
     await waitWhileSpent(this, evaluate, () => deadlineMs - this.clock.now(), signal)
     signal?.throwIfAborted()
     return this.#check(limits)
@@ -90,11 +104,36 @@ export class SharedAccount implements Account {
     const entries = snapshot.windows.flatMap(({ kind }) => {
       const meter = findMeter(ledger, kind)
       if (!meter) return []
-      const points = meter.attributedPoints + toExpectedPoints(meter.calibration, meter.kind, meter.unreportedCosts)
-      const unattributed = roundPoints(meter.percent - (meter.labels.length > 0 ? meter.attributedPoints : 0))
+      const { points, otherPoints } = forecastAttribution(ledger, meter)
+      const unattributed = roundPoints(otherPoints)
       return [[kind, { labels: dividePoints(meter.labels, points), unattributed }]]
     })
     return Object.fromEntries(entries)
+  }
+
+  getSavedBudget(): Budget | undefined {
+    const { budget, failureReason } = this.savedBudget.state
+    if (failureReason) throw new UserError(`Account ${JSON.stringify(this.name)}: ${failureReason}.`)
+    return structuredClone(budget)
+  }
+
+  saveBudget(budget: Budget | undefined): Promise<void> {
+    return this.savedBudget.save(() => budget)
+  }
+
+  listRuns(): Promise<Run[]> {
+    return this.runLog.list()
+  }
+
+  /** Keeps the store connected, also after `close`, until the returned function is called. */
+  attach(): () => Promise<void> {
+    let isAttached = true
+    this.#clientCount++
+    return async () => {
+      if (isAttached) this.#clientCount--
+      isAttached = false
+      if (this.#isClosed && this.#clientCount === 0) await this.#disconnect()
+    }
   }
 
   /** `since` stays in the record, so that a process that still has the observations does not restore them. */
@@ -103,10 +142,10 @@ export class SharedAccount implements Account {
     const since = Math.max(this.clock.now(), this.replica.record.since + 1)
     this.replica.update((record) => {
       if (record.since >= since) return record
-      const { leases, statusLines, facts, pull } = record
+      const { facts, pull } = record
       const newer = facts.filter(({ from }) => from > since)
       const backoff = { failures: pull.failures, retryAt: pull.retryAt }
-      return { ...createEmptyRecord(this.name, since), facts: newer, pull: backoff, leases, statusLines }
+      return { ...clearUsage(record, since), facts: newer, pull: backoff }
     })
     await this.replica.sync()
   }
@@ -114,8 +153,7 @@ export class SharedAccount implements Account {
   async close(): Promise<void> {
     this.#isClosed = true
     this.changes.emit('change')
-    await this.replica.close()
-    this.#timeline.stop()
+    await (this.#clientCount > 0 ? this.replica.sync() : this.#disconnect())
     this.#listeners.clear()
   }
 
@@ -123,9 +161,14 @@ export class SharedAccount implements Account {
     return this.close()
   }
 
+  async #disconnect(): Promise<void> {
+    await this.replica.close()
+    this.#timeline.stop()
+  }
+
   #check(limits: Limits): BudgetState {
     const view = this.getView()
-    const violations = evaluateBudget(view, limits)
+    const violations = evaluateFirstRequest(view, limits)
     if (violations.length > 0) return toSpentState(violations)
     return { state: isUsageKnown(view, limits) && !this.replica.failure ? 'ok' : 'unknown' }
   }
@@ -133,7 +176,7 @@ export class SharedAccount implements Account {
   #toAccountUsage(state: UsageState): AccountUsage {
     const usage = toPlanUsage(state)
     const rateLimits = usage.rateLimits.map((window) => {
-      const { earlyResetAtMs } = findMeter(this.replica.record.ledger ?? EMPTY_LEDGER, window.kind) ?? {}
+      const { earlyResetAtMs } = findMeter(this.replica.record.estimate, window.kind) ?? {}
       return earlyResetAtMs ? { ...window, earlyResetAt: toIsoTime(earlyResetAtMs / 1000) } : window
     })
     return { ...usage, rateLimits }
@@ -144,6 +187,7 @@ export class SharedAccount implements Account {
     this.#record = record
     if (record.facts !== before.facts)
       this.#timeline.update(() => resolveConcurrent(record.facts, this.clock.now() / 1000))
+    if (record.budgetRevision !== before.budgetRevision) void this.savedBudget.load()
     const isRefresh = record.pull.answeredAt !== before.pull.answeredAt
     this.#publish(
       this.#timeline.getSnapshot(),

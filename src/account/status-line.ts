@@ -11,24 +11,32 @@ const MAX_REMEMBERED_COUNT = 100
 
 function addReading(record: AccountRecord, sessionId: string, reading: Reading, nowMs: number): AccountRecord {
   const key = hashText(JSON.stringify([sessionId, reading.kind])).slice(0, 12)
-  const value = `${reading.utilization} ${reading.resetsAt}`
   const { statusLines = [] } = record
-  const isRepeated = statusLines.some(([otherKey, otherValue]) => otherKey === key && otherValue === value)
-  if (isRepeated || reading.resetsAt * 1000 <= nowMs) return record
+  const [utilization, resetsAt, seenAtMs] =
+    statusLines
+      .find(([other]) => other === key)?.[1]
+      .split(' ')
+      .map(Number) ?? []
+  if ((utilization === reading.utilization && resetsAt === reading.resetsAt) || reading.resetsAt * 1000 <= nowMs)
+    return record
 
-  const entries = [...statusLines.filter(([otherKey]) => otherKey !== key), [key, value] as const]
+  const entry = [key, `${reading.utilization} ${reading.resetsAt} ${nowMs}`] as const
+  const entries = [...statusLines.filter(([other]) => other !== key), entry]
   const remembered = { ...record, statusLines: entries.slice(-MAX_REMEMBERED_COUNT) }
   const [known] = rankReadings(record.facts, reading.kind, nowMs / 1000)
   const isLive = known !== undefined && getEndSeconds(known) * 1000 > nowMs
   const isEarlierWindow = isLive && reading.resetsAt < known.resetsAt && !isSameReset(reading.resetsAt, known.resetsAt)
-  if (isLive && (reading.utilization <= known.utilization || isEarlierWindow)) return remembered
-  // The reading is no older than the one that it exceeds, and may include no cost that was settled since.
-  const span = { from: isLive ? known.from : (known?.to ?? nowMs), to: nowMs }
+  // A session's first value can be of any age.
+  if (seenAtMs === undefined && isLive && (reading.utilization <= known.utilization || isEarlierWindow))
+    return remembered
+  // A later value was read since the one before. A first one is no older than the reading that it exceeds.
+  const from = Math.min(seenAtMs ?? (isLive ? known.from : (known?.to ?? nowMs)), nowMs)
   const contents = listContents({ readings: [reading] }, [], nowMs)
-  return addObservations(remembered, toObservations(contents, { startedAtMs: nowMs, arrivedAtMs: nowMs }, span), nowMs)
+  const timing = { startedAtMs: nowMs, arrivedAtMs: nowMs }
+  return addObservations(remembered, toObservations(contents, timing, { from, to: nowMs }), nowMs)
 }
 
-/** Returns `record` itself if the input adds nothing. It never lowers a reading. */
+/** Returns `record` itself if the input adds nothing. */
 export function addStatusLine(
   record: AccountRecord,
   sessionId: string,

@@ -1,7 +1,7 @@
 // The wait loop of `account.waitForBudget` and the admission controller.
 import { type EventEmitter, once } from 'node:events'
+import { getResumeTimeMs, type Violation } from '../limits/violations.js'
 import type { Clock } from '../usage/timeline.js'
-import { getResumeTimeMs, type Violation } from '../usage/violations.js'
 
 /** `changes` emits `change` whenever usage may have changed. */
 export type ChangeSource = { readonly clock: Clock; readonly changes: EventEmitter }

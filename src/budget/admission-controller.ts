@@ -1,94 +1,113 @@
-import { LeaseHolder } from '../account/lease.js'
-import type { AccountRecord, Lease } from '../account/record.js'
-import { endsWithin, waitForChange, waitWhileSpent } from '../account/wait.js'
-import { logDebug } from '../base/debug.js'
-import { UNLABELLED } from '../usage/attribution.js'
-import { isNearLimit, isUsageKnown } from '../usage/budget.js'
-import type { BudgetState } from '../usage/budget-types.js'
-import type { ModelCost } from '../usage/calibration.js'
-import { clearRefusals, recordRefusals } from '../usage/estimate.js'
-import { EMPTY_LEDGER } from '../usage/ledger.js'
-import type { Limits } from '../usage/parse-budget.js'
+import { createId, LeaseHolder } from '../account/lease.js'
+import type { AccountRecord } from '../account/record.js'
+import { createLocalTally, createSharedTally, type TallyStore } from '../account/run-tally.js'
+import { endsWithin } from '../account/wait.js'
+import { UNLABELLED } from '../estimate/attribution.js'
+import type { Budget, BudgetState } from '../limits/budget-types.js'
+import { isUsageKnown } from '../limits/evaluate.js'
+import type { Limits } from '../limits/parse-budget.js'
+import { isNearLimit } from '../limits/percent-limits.js'
+import {
+  describeCauses,
+  describeViolations,
+  getResumeTimeMs,
+  type TimeFormatter,
+  toSpentState,
+  type Violation,
+} from '../limits/violations.js'
+import { toIsoTime } from '../usage/reading.js'
 import type { Report, Timing } from '../usage/report.js'
-import { toSpentState, type Violation } from '../usage/violations.js'
 import {
   type Admission,
   type AdmissionRequest,
-  createSpentRefusal,
   createUnknownRefusal,
   type Refusal,
+  type RunEvent,
 } from './admission.js'
-import { CostRecorder } from './cost-recorder.js'
-import { createRunView, type Decision, decideAdmission } from './decision.js'
-import { describeDecision } from './decision-log.js'
+import { CostRecorder, type SentRequest } from './cost-recorder.js'
+import { type Decision, decideAdmission } from './decision.js'
+import { EffectiveBudget } from './effective-budget.js'
+import { PendingRequest, type RequestHost } from './pending-request.js'
 import type { ProbeReason } from './probe.js'
-import { ResponseCoverage } from './response-coverage.js'
-import type { UsageAccount } from './usage-account.js'
+import { hasUsage, ResponseCoverage } from './response-coverage.js'
+import { createRunView, type UsageAccount } from './usage-account.js'
 import { WaitAllowance } from './wait-allowance.js'
+import { WrapUp } from './wrap-up.js'
 
 export type ControllerOptions = {
-  /** Without limits every request is admitted, and its cost is still recorded. */
-  limits?: Limits
+  /** Without a budget every request is admitted, and its cost is still recorded. */
+  budget?: Budget
+  /** For the fields that neither `budget` nor the saved budget has. */
+  defaults?: Budget
   label?: string
+  /** Set if the controllers of several sessions are one run. */
+  sharedRunId?: string
   /** Refreshes the account unless a refresh is newer than `maxAgeMs`. Absent if the host cannot refresh. */
   refresh?(maxAgeMs: number): Promise<unknown>
   /** Whether responses are expected to report per-model windows. */
   hasResponseHeaders?: boolean
-  /** Whether another controller reserves and records the same requests on this account. This one then only checks. */
-  isNested?: boolean
+  /** For messages. Default: ISO 8601. */
+  formatTime?: TimeFormatter
+  onEvent?(event: RunEvent): void
 }
 
 /** `signal` ends a wait. With `canWait: false` a spent budget refuses at once, but the request can still queue. */
 export type AcquireOptions = { signal?: AbortSignal; canWait?: boolean }
 
-/** One request on its way through the controller. */
-type Attempt = {
-  request: AdmissionRequest
-  cost?: ModelCost
-  holder?: LeaseHolder
-  hasRefreshed: boolean
-  hasWaited: boolean
-}
-
 const STORE_GRACE_MS = 30_000
-
-function getLeaseType(decision: Decision): Lease['type'] | undefined {
-  if (decision.type === 'admit') return decision.probe ? 'probe' : 'reservation'
-  return decision.type === 'queue' ? 'ticket' : undefined
-}
+const WRAP_UP_WORK = 'a few more requests'
 
 /** Decides whether each request of one run may begin, holds it while it may not, and is told how it ended. */
 export class AdmissionController {
+  readonly budget: EffectiveBudget | undefined
   readonly costs: CostRecorder
-  readonly coverage: ResponseCoverage
   readonly #account: UsageAccount
-  readonly #refresh: ControllerOptions['refresh']
-  readonly #isNested: boolean
+  readonly #options: ControllerOptions
+  readonly #runId: string
+  readonly #tally: TallyStore
+  readonly #coverage: ResponseCoverage
   readonly #waits: WaitAllowance
-  readonly #leaseIds = new Set<string>()
-  readonly #pending = new Set<AbortController>()
-  #limits: Limits | undefined
+  readonly #wrapUp: WrapUp
+  readonly #host: RequestHost
+  readonly #pending = new Set<PendingRequest>()
   /** Why every later request is refused. */
   #failureReason: string | undefined
-  /** The request that `getState` describes, with the violations that it last waited for. */
-  #last: Pick<Attempt, 'request' | 'cost'> & { violations?: readonly Violation[] } = { request: {} }
+  /** The request that `getState` describes. */
+  #lastRequest: AdmissionRequest = {}
   #hasAdmitted = false
 
-  constructor(
-    account: UsageAccount,
-    { limits, label = UNLABELLED, refresh, hasResponseHeaders = false, isNested = false }: ControllerOptions,
-  ) {
+  constructor(account: UsageAccount, options: ControllerOptions) {
+    const { budget, defaults, label = UNLABELLED, sharedRunId, refresh, hasResponseHeaders = false } = options
+    const [runId, tally] = [
+      sharedRunId ?? createId(),
+      sharedRunId ? createSharedTally(sharedRunId) : createLocalTally(),
+    ]
     this.#account = account
-    this.#limits = limits
-    this.#refresh = refresh
-    this.#isNested = isNested
-    this.#waits = new WaitAllowance(account.clock)
-    this.costs = new CostRecorder(account, isNested ? undefined : label)
-    this.coverage = new ResponseCoverage(hasResponseHeaders)
+    this.#options = options
+    this.#runId = runId
+    this.#tally = tally
+    this.budget = budget && new EffectiveBudget(account, budget, defaults)
+    this.costs = new CostRecorder(account, tally, label)
+    this.#coverage = new ResponseCoverage(account, hasResponseHeaders)
+    this.#waits = new WaitAllowance(account, tally)
+    this.#wrapUp = new WrapUp({ account, tally, runId, getRecentCosts: () => this.costs.recentCosts })
+    this.#host = {
+      account,
+      runId,
+      refresh,
+      hasBudget: budget !== undefined,
+      waits: this.#waits,
+      predict: (request) => this.costs.predict(request),
+      decide: (...parameters) => this.#decide(...parameters),
+      getMaxWaitMs: () => this.#getMaxWaitMs(),
+      getRevision: () => this.#failureReason ?? this.limits,
+      onPause: (violations) => this.#emit({ type: 'paused', ...this.#describePause(violations) }),
+      onResume: () => this.#emit({ type: 'resumed' }),
+    }
   }
 
   get limits(): Limits | undefined {
-    return this.#limits
+    return this.budget?.limits
   }
 
   /** Whether a request is being decided, queued or waiting. */
@@ -96,268 +115,212 @@ export class AdmissionController {
     return this.#pending.size > 0
   }
 
+  /** Whether the run has been told to finish, so that no subagent may start. */
+  get isWrappingUp(): boolean {
+    return this.#wrapUp.isFinishing
+  }
+
   /** Resolves when `request` may begin, with its cost reserved, or with the reason why it may not. */
   async acquire(request: AdmissionRequest, options: AcquireOptions = {}): Promise<Admission | Refusal> {
     const holder = new LeaseHolder(this.#account)
-    const attempt = { request, holder, hasRefreshed: false, hasWaited: false }
-    this.#leaseIds.add(holder.id)
-    let outcome: Refusal | { probe?: ProbeReason } | undefined
-    try {
-      outcome = await this.#run(attempt, options)
-      if ('message' in outcome) return outcome
-      this.#hasAdmitted = true
-      return this.#createAdmission(request, holder, outcome.probe)
-    } finally {
-      if (!outcome || 'message' in outcome) this.#release(holder)
-    }
+    const outcome = await this.#hold(request, holder, options)
+    if (outcome.type === 'refused') return outcome
+    this.#hasAdmitted = true
+    this.#wrapUp.recordAdmission()
+    this.#emit({ type: 'admitted', model: request.model })
+    const sent = { request, holder, prediction: this.costs.predict(request), startedAtMs: this.#account.clock.now() }
+    return this.#createAdmission(sent, outcome.probe)
   }
 
   /** Like `acquire`, but reserves nothing and does not queue. For a point that precedes the real admission. */
   async waitForRoom(request: AdmissionRequest, options: AcquireOptions = {}): Promise<Refusal | undefined> {
-    const outcome = await this.#run({ request, hasRefreshed: false, hasWaited: false }, options)
-    return 'message' in outcome ? outcome : undefined
+    const outcome = await this.#hold(request, undefined, options)
+    return outcome.type === 'refused' ? outcome : undefined
   }
 
-  /** Returns why `request` would be refused now, with no I/O. */
-  findRefusal(request: AdmissionRequest, cost?: ModelCost): Refusal | undefined {
-    return this.#toRefusal(this.#decide(this.#account.record, { request, cost, hasRefreshed: true, hasWaited: true }))
+  /** Returns why `request` would be refused now, with no I/O. The default is one like the last. */
+  findRefusal(request = this.#lastRequest): Refusal | undefined {
+    const decision = this.#decide(this.#account.record, request, { canRefresh: false })
+    return decision.type === 'refuse' || decision.type === 'unknown' ? this.#toRefusal(decision) : undefined
   }
 
   /** Whether one more reading could plausibly refuse `request`. */
   isNearLimit(request: AdmissionRequest): boolean {
-    const { record, ownObservations, clock } = this.#account
-    const view = createRunView(record, ownObservations, clock.now())
-    return this.#limits !== undefined && !request.otherPayer && isNearLimit(view, this.#limits, request.model)
+    const { limits } = this
+    if (!limits || this.#coverage.get(request) === 'foreign') return false
+    return isNearLimit(createRunView(this.#account), limits, request.model)
   }
 
-  wouldWait({ violations }: Refusal): boolean {
+  wouldWait({ violations }: Pick<Refusal, 'violations'>): boolean {
     return violations.length > 0 && endsWithin(violations, this.#account.clock.now(), this.#getMaxWaitMs())
   }
 
   /** Records usage that belongs to no admission: a refresh, or a response to `request`. */
   report(report: Report, timing: Timing, request: AdmissionRequest & { countsFailure?: boolean } = {}): void {
-    if (request.otherPayer && !report.refresh) return
-    if (!report.refresh) this.coverage.record(report, request.model)
-    this.#account.recordReport(report, timing, request)
+    if (!report.refresh) this.#coverage.record(report, request)
+    if (report.refresh || !request.otherPayer || hasUsage(report)) this.#account.recordReport(report, timing, request)
+  }
+
+  /** Whether the plan pays for `request`, as far as is known. */
+  isPlanRequest(request: AdmissionRequest): boolean {
+    return ['plan', 'lapsed'].includes(this.#coverage.get(request))
   }
 
   getState(): BudgetState | undefined {
-    if (!this.#limits) return undefined
-    const { request, cost, violations } = this.#last
-    const refusal = this.findRefusal(request, cost)
-    const current = refusal?.violations.length ? refusal.violations : violations
-    if (this.#waits.isWaiting && current) return { ...toSpentState(current), state: 'waiting' }
-    if (refusal) return refusal.state
-    const { record, ownObservations, clock } = this.#account
-    const isKnown =
-      !request.otherPayer &&
-      isUsageKnown(createRunView(record, ownObservations, clock.now()), this.#limits, request.model)
-    return { state: isKnown ? 'ok' : 'unknown' }
+    const [{ limits }, request] = [this, this.#lastRequest]
+    if (!limits) return undefined
+    const state = this.getPause()?.state ?? this.findRefusal(request)?.state
+    if (state) return state
+    const view = createRunView(this.#account)
+    const coverage = this.#coverage.get(request)
+    const hasSource = coverage === 'plan' || (coverage === 'lapsed' && view.snapshot.windows.length > 0)
+    return { state: hasSource && isUsageKnown(view, limits, request.model) ? 'ok' : 'unknown' }
   }
 
   /** Returns what the run is waiting for, if it is waiting. */
-  getWaitViolations(): readonly Violation[] | undefined {
-    return this.#waits.isWaiting ? this.#last.violations : undefined
+  getPause(): { state: BudgetState; message: string } | undefined {
+    const violations = [...this.#pending].flatMap((pending) => pending.waitViolations)
+    return violations.length > 0 ? this.#describePause(violations) : undefined
   }
 
-  setLimits(limits: Limits): void {
-    this.#limits = limits
-    this.#notify()
+  /** Call when a prompt starts a turn of the main thread. Returns a note to add for the model, if there is one. */
+  beginTurn(sessionId: string): string | undefined {
+    this.#emit({ type: 'turn', sessionId })
+    return this.limits && this.#wrapUp.beginTurn(sessionId, this.limits)
+  }
+
+  /** Call when the main thread's turn has ended. Returns the stop if the turn was wrapped up. */
+  endTurn(): Refusal | undefined {
+    const violations = this.#wrapUp.endTurn()
+    if (!violations) return undefined
+    const message = `The run was told to finish early. ${describeViolations(violations, this.#formatTime, WRAP_UP_WORK)}`
+    return this.recordStop({ type: 'refused', state: toSpentState(violations), message, violations })
+  }
+
+  /** Call after the tools of `agent`. Returns the note that tells it to finish, if that is due. */
+  takeWrapUpNote(agent: string | undefined): string | undefined {
+    return this.limits && this.#wrapUp.takeNote(agent, this.limits, (violations) => this.wouldWait({ violations }))
+  }
+
+  /** Records that the run was stopped by something other than `acquire` or `waitForRoom`. */
+  recordStop(refusal: Refusal): Refusal {
+    this.#emit({ type: 'stopped', state: refusal.state, message: refusal.message })
+    return refusal
   }
 
   /** Refuses every request from now on, if there is a budget. */
   fail(reason: string): Refusal {
     this.#failureReason ??= reason
-    this.#notify()
+    this.#account.changes.emit('change')
     return createUnknownRefusal(this.#failureReason)
   }
 
-  /** Ends every current wait and queue position with a refusal. */
+  /** Ends every current wait and queue position with a refusal, and releases the room for a wrap-up. */
   abortWaits(): void {
-    for (const pending of this.#pending) pending.abort('caller')
+    for (const pending of this.#pending) pending.abort()
+    this.#wrapUp.endTurn()
   }
 
-  #notify(): void {
-    this.#account.changes.emit('change')
+  readonly #formatTime: TimeFormatter = (timeMs) => this.#options.formatTime?.(timeMs) ?? toIsoTime(timeMs / 1000)
+
+  #emit(event: RunEvent): void {
+    this.#options.onEvent?.(event)
   }
 
   #getMaxWaitMs(): number {
-    return this.#limits?.whenSpent === 'wait'
-      ? this.#waits.getRemainingMs(this.#limits.maxWaitMs)
-      : Number.NEGATIVE_INFINITY
+    const { limits } = this
+    return limits?.whenSpent === 'wait' ? this.#waits.getRemainingMs(limits.maxWaitMs) : Number.NEGATIVE_INFINITY
   }
 
-  #toRefusal(decision: Decision): Refusal | undefined {
-    if (decision.type === 'refuse') return createSpentRefusal(decision.violations)
-    return decision.type === 'unknown' ? createUnknownRefusal(decision.reason) : undefined
+  #describePause(violations: readonly Violation[]): { state: BudgetState; message: string } {
+    const message = `Paused until ${this.#formatTime(getResumeTimeMs(violations))}: ${describeCauses(violations)}.`
+    return { state: { ...toSpentState(violations), state: 'waiting' }, message }
   }
 
-  #decide(record: AccountRecord, { request, cost, holder, hasRefreshed, hasWaited }: Attempt): Decision {
-    const limits = this.#limits
+  #toRefusal(decision: Decision & { type: 'refuse' | 'unknown' }): Refusal {
+    if (decision.type === 'unknown') return createUnknownRefusal(decision.reason)
+    const { violations } = decision
+    const exceedsMaxWait =
+      this.limits?.whenSpent === 'wait' && Number.isFinite(getResumeTimeMs(violations)) && !this.wouldWait(decision)
+    const suffix = exceedsMaxWait ? ' Waiting would take longer than maxWaitMs (--max-wait) allows.' : ''
+    const message = describeViolations(violations, this.#formatTime) + suffix
+    return { type: 'refused', state: toSpentState(violations), message, violations }
+  }
+
+  #findStoreFailure(): string | undefined {
+    const { storeFailure, savedBudget, clock } = this.#account
+    if (!storeFailure) return savedBudget?.state.failureReason
+    const isTolerated = this.#hasAdmitted && clock.now() - storeFailure.sinceMs < STORE_GRACE_MS
+    return isTolerated ? undefined : `the account's store fails (${storeFailure.reason})`
+  }
+
+  /** The one evaluation behind every method of this class. */
+  #decide(
+    record: AccountRecord,
+    request: AdmissionRequest,
+    options: { canRefresh: boolean; leaseId?: string },
+  ): Decision {
+    const { limits } = this
     if (!limits) return { type: 'admit' }
     if (this.#failureReason) return { type: 'unknown', reason: this.#failureReason }
-    if (request.otherPayer) {
-      const reason = `${request.otherPayer} pays for this run, so it has no plan usage, and whenUnknown is not 'run'`
-      return limits.whenUnknown === 'run' ? { type: 'admit' } : { type: 'unknown', reason }
-    }
-    const { storeFailure, ownObservations, clock } = this.#account
-    const hasStoreFailed = storeFailure && (!this.#hasAdmitted || clock.now() - storeFailure.sinceMs >= STORE_GRACE_MS)
-    const { missingUsageReason } = this.coverage
+    const violations = this.#wrapUp.listViolations(limits)
+    if (violations.length > 0) return { type: 'refuse', violations }
     const run = {
+      ...options,
       limits,
-      ownObservations,
-      runUsage: this.costs.runUsage,
-      leaseIds: { run: this.#leaseIds, request: holder?.id },
-      unknownReason: hasStoreFailed ? `the account's store fails (${storeFailure.reason})` : missingUsageReason,
-      lacksUsage: missingUsageReason !== undefined,
-      canRefresh: this.#refresh !== undefined && !hasRefreshed,
-      canProbeStaleReading: !hasWaited,
-      willReportWindow: (kind: string) => this.coverage.willReportWindow(kind, request.model),
+      id: this.#runId,
+      usage: this.#tally.read(record).usage,
+      ownObservations: this.#account.ownObservations,
+      storeFailure: this.#findStoreFailure(),
+      coverage: this.#coverage.get(request, record),
+      isFinishing: this.#wrapUp.isFinishing,
+      willReportWindow: (kind: string) => this.#coverage.willReportWindow(kind, request),
     }
-    return decideAdmission(record, run, { ...request, cost }, clock.now())
+    const { cost } = this.costs.predict(request)
+    return decideAdmission(record, createRunView(this.#account, record), run, { ...request, cost })
   }
 
-  /** The prediction changes while a request is held: others calibrate it, and its cache expires. */
-  #updateCost(attempt: Attempt): Attempt {
-    if (attempt.holder) attempt.cost = this.costs.estimate(attempt.request).cost
-    return attempt
-  }
-
-  /** Decides on the latest stored record. An admission takes its reservation, and a queued request its ticket. */
-  async #decideAndReserve(attempt: Attempt): Promise<Decision> {
-    const { holder, cost, request } = this.#updateCost(attempt)
-    if (!holder || request.otherPayer || this.#isNested) {
-      await this.#account.sync()
-      return this.#decide(this.#account.record, attempt)
-    }
-    let decision: Decision | undefined
-    let lease: Pick<Lease, 'type' | 'cost'> | undefined
-    const reserve = (record: AccountRecord): AccountRecord => {
-      decision = this.#decide(record, attempt)
-      const isAdmitted = decision.type === 'admit'
-      const probe = decision.type === 'admit' ? decision.probe : undefined
-      const type = getLeaseType(decision)
-      // A request that already has a ticket renews it on a timer.
-      lease = type && type !== holder.type ? { type, cost } : undefined
-      if (!lease) return record
-      const ledger =
-        isAdmitted && cost ? clearRefusals(record.ledger ?? EMPTY_LEDGER, cost, attempt.hasWaited) : record.ledger
-      return holder.put({ ...record, ledger, ...(probe === 'stale' && { probedAt: this.#account.clock.now() }) }, lease)
-    }
-    // A request without a budget must not wait for the store.
-    const isCommitted = this.#limits !== undefined && (await this.#account.transact(reserve))
-    if (!isCommitted || !decision) {
-      reserve(this.#account.record)
-      const localLease = lease
-      if (localLease) this.#account.update((record) => holder.put(record, localLease))
-    }
-    if (lease) holder.hold(lease)
-    return decision as Decision
-  }
-
-  async #run(attempt: Attempt, { signal, canWait = true }: AcquireOptions): Promise<Refusal | { probe?: ProbeReason }> {
-    const pending = new AbortController()
-    const abort = (): void => pending.abort()
-    signal?.addEventListener('abort', abort)
-    if (signal?.aborted) abort()
+  async #hold(request: AdmissionRequest, holder: LeaseHolder | undefined, options: AcquireOptions) {
+    const pending = new PendingRequest(this.#host, request, holder, options)
     this.#pending.add(pending)
+    this.#lastRequest = request
     try {
-      for (;;) {
-        const decision = await this.#decideAndReserve(attempt)
-        if (logDebug.enabled) logDebug('%s', describeDecision(decision, attempt, this.#account))
-        this.#last = {
-          ...this.#last,
-          request: attempt.request,
-          cost: decision.type === 'refuse' ? attempt.cost : undefined,
-        }
-        if (decision.type === 'admit') return decision
-        if (decision.type === 'queue' && (!attempt.holder || this.#isNested)) return {}
-        let refusal = this.#toRefusal(decision)
-        if (decision.type === 'refresh') {
-          attempt.hasRefreshed = true
-          await this.#refresh?.(decision.maxAgeMs)
-        } else if (decision.type === 'queue') await this.#waitInQueue(attempt, pending.signal)
-        else if (refusal) {
-          attempt.holder?.release()
-          this.#recordRefusal(refusal)
-          if (!canWait || !this.wouldWait(refusal)) return refusal
-          refusal = await this.#wait(attempt, refusal, pending.signal)
-        }
-        if (pending.signal.aborted) {
-          refusal ??= createUnknownRefusal('the request was cancelled while it was queued')
-          return { ...refusal, isWaitAborted: pending.signal.reason === 'caller' }
-        }
-        if (refusal) return refusal
-      }
+      const { decision, abortedBy } = await pending.resolve()
+      if (decision.type === 'admit') return decision
+      const refusal = this.#toRefusal(decision)
+      if (!abortedBy || decision.type === 'refuse') this.recordStop(refusal)
+      return abortedBy ? { ...refusal, isWaitAborted: abortedBy === 'caller' } : refusal
     } finally {
       this.#pending.delete(pending)
-      signal?.removeEventListener('abort', abort)
-      this.#notify()
+      this.#account.changes.emit('change')
     }
   }
 
-  async #waitInQueue(attempt: Attempt, signal: AbortSignal): Promise<void> {
-    for (;;) {
-      const decision = this.#decide(this.#account.record, this.#updateCost(attempt))
-      if (decision.type !== 'queue' || signal.aborted) return
-      await waitForChange(this.#account, decision.untilMs - this.#account.clock.now(), signal)
-    }
-  }
-
-  /** Returns undefined once the request should be decided again. */
-  async #wait(attempt: Attempt, refusal: Refusal, signal: AbortSignal): Promise<Refusal | undefined> {
-    const evaluate = (): Violation[] => {
-      const violations = [...(this.findRefusal(attempt.request, this.#updateCost(attempt).cost)?.violations ?? [])]
-      if (violations.length > 0) this.#last = { request: attempt.request, cost: attempt.cost, violations }
-      return violations
-    }
-    this.#notify()
-    this.#last = { ...this.#last, violations: refusal.violations }
-    this.#waits.begin()
-    this.#notify()
-    try {
-      const violations = await waitWhileSpent(this.#account, evaluate, () => this.#getMaxWaitMs(), signal)
-      if (violations.length > 0) return createSpentRefusal(violations)
-      return signal.aborted ? refusal : undefined
-    } finally {
-      this.#waits.end()
-      Object.assign(attempt, { hasRefreshed: false, hasWaited: true })
-      this.#notify()
-    }
-  }
-
-  #recordRefusal({ violations }: Refusal): void {
-    const [limits, isFirstRequest] = [this.#limits, !this.#hasAdmitted]
-    const ledger = this.#account.record.ledger ?? EMPTY_LEDGER
-    if (!limits || recordRefusals(ledger, violations, limits, isFirstRequest) === ledger) return
-    this.#account.update((record) => ({
-      ...record,
-      ledger: recordRefusals(record.ledger ?? EMPTY_LEDGER, violations, limits, isFirstRequest),
-    }))
-  }
-
-  #release(holder: LeaseHolder): void {
-    this.#leaseIds.delete(holder.id)
-    holder.release()
-  }
-
-  #createAdmission(request: AdmissionRequest, holder: LeaseHolder, probe?: ProbeReason): Admission {
-    const estimate = this.costs.estimate(request)
+  #createAdmission(sent: SentRequest, probe: ProbeReason | undefined): Admission {
+    const { request, holder } = sent
+    let state: 'sent' | 'reported' | 'released' = 'sent'
+    // The next request of the conversation is predicted from this one.
+    this.#lastRequest = { ...request, promptTokens: undefined, addedTokens: undefined }
     return {
       type: 'admitted',
       request,
       isProbe: probe !== undefined,
-      report: (report, timing, model = request.model) =>
-        this.report(report, timing, { ...request, model, countsFailure: probe === 'recovery' }),
-      settle: ({ costUsd, model = request.model, sizeBytes } = {}) => {
-        if (!this.#leaseIds.delete(holder.id) || request.otherPayer) return
-        this.costs.settle(
-          sizeBytes === undefined ? estimate : this.costs.estimate({ model, sizeBytes }),
-          costUsd,
-          holder,
-        )
+      report: (report, timing, model = request.model) => {
+        if (state === 'sent' && hasUsage(report)) state = 'reported'
+        this.#coverage.record(report, request)
+        this.report(report, timing, { ...request, model, countsFailure: probe === 'recovery' })
       },
-      release: () => this.#release(holder),
+      completeReport: () => {
+        if (state === 'sent') this.#coverage.recordAbsence(request)
+      },
+      settle: (settlement) => {
+        if (state !== 'released' && this.isPlanRequest(request)) this.costs.settle(sent, settlement)
+        else holder.release()
+      },
+      release: () => {
+        if (!sent.cost) state = 'released'
+        holder.release()
+      },
     }
   }
 }

@@ -1,16 +1,22 @@
-import type { BudgetState } from '../usage/budget-types.js'
+import type { TokenCounts } from '../estimate/cost.js'
+import type { RequestShape } from '../estimate/predictor.js'
+import type { BudgetState } from '../limits/budget-types.js'
+import type { Violation } from '../limits/violations.js'
 import type { Report, Timing } from '../usage/report.js'
 import type { RequestScope } from '../usage/scope.js'
-import { describeViolations, toSpentState, type Violation } from '../usage/violations.js'
 
-export type AdmissionRequest = RequestScope & {
-  /** The size of the request's body, known or estimated. Without it no cost is predicted. */
-  sizeBytes?: number
-  /** Set if something other than the plan pays for the request, such as an API key. */
-  otherPayer?: string
-}
+export type AdmissionRequest = RequestScope &
+  RequestShape & {
+    /** Set if something other than the plan's login pays for the request, such as an API key. */
+    otherPayer?: string
+    /** With `otherPayer`: a hash of where the request goes. */
+    endpoint?: string
+  }
 
-/** Permission to send one request. End it with exactly one call of `settle` or `release`; later calls do nothing. */
+/** A response's own token counts, and the model that gave it. */
+export type Settlement = { tokens: TokenCounts; model?: string }
+
+/** Permission to send one request. End it with `settle` or `release`. */
 export type Admission = {
   type: 'admitted'
   request: AdmissionRequest
@@ -18,9 +24,11 @@ export type Admission = {
   isProbe: boolean
   /** Records the usage in the response. */
   report(report: Report, timing: Timing, respondingModel?: string): void
-  /** Records that the response has ended. Each value that is absent is taken as predicted. */
-  settle(outcome?: { costUsd?: number; model?: string; sizeBytes?: number }): void
-  /** Records that the request was not served. */
+  /** Records that the response was served and has delivered all the usage that it has, if any. */
+  completeReport(): void
+  /** Records that the response has ended. Without `settlement` the prediction counts. A later call corrects the cost. */
+  settle(settlement?: Settlement): void
+  /** Records that the request was not served. Does nothing after `settle`. */
   release(): void
 }
 
@@ -33,11 +41,14 @@ export type Refusal = {
   isWaitAborted?: boolean
 }
 
-export function createSpentRefusal(violations: readonly Violation[]): Refusal {
-  return { type: 'refused', state: toSpentState(violations), message: describeViolations(violations), violations }
-}
-
 export function createUnknownRefusal(reason: string): Refusal {
   const message = `The plan budget cannot be enforced: ${reason}.`
   return { type: 'refused', state: { state: 'unknown' }, message, violations: [] }
 }
+
+/** What happened to a run, as plain data. `turn`: a prompt has started a turn of the main thread. */
+export type RunEvent =
+  | { type: 'admitted'; model?: string }
+  | { type: 'paused' | 'stopped'; state: BudgetState; message: string }
+  | { type: 'turn'; sessionId: string }
+  | { type: 'resumed' | 'completed' }

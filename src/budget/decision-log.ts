@@ -1,39 +1,22 @@
-import { listLiveLeases } from '../account/lease.js'
-import { getUpperRate, type ModelCost } from '../usage/calibration.js'
-import { estimateMarginPoints, estimateRequestPoints, estimateUsedPercent } from '../usage/estimate.js'
-import { describeViolations } from '../usage/violations.js'
-import type { AdmissionRequest } from './admission.js'
-import { createRunView, type Decision } from './decision.js'
-import type { UsageAccount } from './usage-account.js'
+import type { PredictedCost } from '../estimate/cost.js'
+import { forecastLevel, forecastPoints, getUpperBound, isCalibrated } from '../estimate/forecast.js'
+import type { UsageView } from '../limits/view.js'
+import type { Decision } from './decision.js'
 
 /** Returns one line with a decision and the numbers behind it. */
-export function describeDecision(
-  decision: Decision,
-  { request, cost }: { request: AdmissionRequest; cost?: ModelCost },
-  { record, ownObservations, clock }: UsageAccount,
-): string {
-  const { ledger, snapshot } = createRunView(record, ownObservations, clock.now())
-  const windows = ledger.meters
-    .filter((meter) => snapshot.windows.some(({ resetsAt }) => resetsAt === meter.resetsAtSeconds))
-    .map((meter) => {
-      const numbers = {
-        reading: meter.percent,
-        estimate: estimateUsedPercent(meter),
-        request: cost ? estimateRequestPoints(meter, cost) : 0,
-        margin: estimateMarginPoints(ledger, meter),
-        pointsPerUsd: getUpperRate(meter.calibration, meter.kind, cost?.model),
-      }
-      return `${meter.kind}(${Object.entries(numbers)
-        .map(([name, value]) => `${name}=${value.toFixed(2)}`)
-        .join(' ')})`
-    })
-  const { type, ...rest } = decision
-  const detail = decision.type === 'refuse' ? describeViolations(decision.violations) : JSON.stringify(rest)
-  const leaseCount = listLiveLeases(record, clock.now()).length
-  const fields = [
-    `model=${JSON.stringify(request.model)}`,
-    `usd=${(cost?.usd ?? 0).toFixed(4)}`,
-    `leases=${leaseCount}`,
-  ]
-  return [type, ...fields, ...windows, detail].join(' ')
+export function describeDecision(decision: Decision, cost: PredictedCost, { ledger }: UsageView): string {
+  const windows = ledger.meters.map((meter) => {
+    const level = forecastLevel(ledger, meter)
+    const numbers = {
+      reading: meter.percent,
+      mean: level.mean,
+      deviation: Math.sqrt(level.variance),
+      request: forecastPoints(ledger, meter, [cost]).mean,
+      upperBound: getUpperBound(forecastLevel(ledger, meter, [cost])),
+      lagMs: meter.filters[0]?.lagMs ?? 0,
+    }
+    const fields = Object.entries(numbers).map(([name, value]) => `${name}=${Number(value.toFixed(2))}`)
+    return `${meter.kind}(${fields.join(' ')} calibrated=${isCalibrated(ledger, meter)})`
+  })
+  return [JSON.stringify(decision), `model=${JSON.stringify(cost.model)}`, ...windows].join(' ')
 }

@@ -1,28 +1,29 @@
 // Decides what happens to one request, given an account's record. Pure.
 import { listLiveLeases } from '../account/lease.js'
 import type { AccountRecord, Lease } from '../account/record.js'
+import type { CountedCost } from '../estimate/filter.js'
+import { EMPTY_LEDGER } from '../estimate/ledger.js'
+import type { RunUsage } from '../estimate/run-usage.js'
 import {
-  createUsageView,
   type EvaluatedRequest,
   evaluateBudget,
-  isLimitOfModel,
   listAbsentWindows,
   listLimitedModelWindows,
-  type UsageView,
-} from '../usage/budget.js'
-import { type ModelCost, toExpectedPoints } from '../usage/calibration.js'
+  listViolations,
+} from '../limits/evaluate.js'
+import type { Limits } from '../limits/parse-budget.js'
+import { evaluateRunLimits, type Finding } from '../limits/percent-limits.js'
+import { createUsageView, type UsageView } from '../limits/view.js'
+import type { Violation } from '../limits/violations.js'
 import { mergeObservations, rankReadings } from '../usage/concurrent.js'
-import { estimateMarginPoints, estimateUnreportedPoints } from '../usage/estimate.js'
-import { EMPTY_LEDGER, findMeter } from '../usage/ledger.js'
 import type { Observation } from '../usage/observations.js'
-import type { Limits } from '../usage/parse-budget.js'
-import type { RunUsage } from '../usage/run-usage.js'
 import type { BucketName } from '../usage/types.js'
-import type { Violation } from '../usage/violations.js'
 import { areViolationsStale, couldBeBilled, findProbeNeed, type ProbeNeed, type ProbeReason } from './probe.js'
+import type { Coverage } from './response-coverage.js'
 
 export type Decision =
-  | { type: 'admit'; probe?: ProbeReason }
+  /** `isForeign`: the plan does not pay, so nothing is reserved. */
+  | { type: 'admit'; probe?: ProbeReason; isForeign?: boolean }
   /** Only other requests are in the way. Decide again at the next change, or at `untilMs`. */
   | { type: 'queue'; untilMs: number }
   | { type: 'refresh'; maxAgeMs: number }
@@ -31,17 +32,17 @@ export type Decision =
 
 /** What the decision needs to know about the run that makes the request. */
 export type RunContext = {
+  id: string
   limits: Limits
+  usage: RunUsage
   ownObservations: readonly Observation[]
-  runUsage: RunUsage
-  /** The ids of this run's leases, and of the lease of the request itself. */
-  leaseIds: { run: ReadonlySet<string>; request?: string }
-  /** Why the run cannot know its usage, if it cannot. */
-  unknownReason?: string
-  /** Whether responses are known to have no usage, so that a probe is pointless. */
-  lacksUsage: boolean
+  /** The lease of the request itself. */
+  leaseId?: string
+  storeFailure?: string
+  coverage: Coverage
   canRefresh: boolean
-  canProbeStaleReading: boolean
+  /** Whether the run is wrapping up, so that the room that others hold for that does not keep it out. */
+  isFinishing: boolean
   /** Whether the response to this request can be expected to report the per-model window `kind`. */
   willReportWindow(kind: BucketName): boolean
 }
@@ -50,38 +51,22 @@ const STALE_PROBE_INTERVAL_MS = 600_000
 const RECENT_REFRESH_MS = 10_000
 const MODEL_WINDOW_REFRESH_MS = 300_000
 const MODEL_WINDOW_MAX_AGE_MS = 900_000
-/** A run's limit keeps at most this fraction of itself as a margin. */
-const RUN_MARGIN_FRACTION = 0.05
+/** The usage endpoint allows about 30 calls an hour. */
+const UNCERTAIN_REFRESH_MS = 120_000
 
-const listCosts = (leases: readonly Lease[]): ModelCost[] => leases.flatMap(({ cost }) => cost ?? [])
+const listCosts = (leases: readonly Lease[]): CountedCost[] => leases.flatMap(({ predicted }) => predicted ?? [])
 
-export function createRunView(
-  record: AccountRecord,
-  ownObservations: readonly Observation[],
-  nowMs: number,
-): UsageView {
-  return createUsageView(mergeObservations(record.facts, ownObservations), record.ledger ?? EMPTY_LEDGER, nowMs)
-}
-
-function evaluateRunLimits(view: UsageView, run: RunContext, request: EvaluatedRequest): Violation[] {
-  return [...run.limits.maxRunPercent].flatMap(([kind, limit]): Violation[] => {
-    const meter = findMeter(view.ledger, kind)
-    if (!isLimitOfModel(kind, request.model) || (!meter && limit > 0)) return []
-    const violation = {
-      type: 'run-limit',
-      kind,
-      limit,
-      observedAtMs: view.nowMs,
-      resumesAtMs: Number.POSITIVE_INFINITY,
-    } as const
-    const percent = meter ? run.runUsage.getPoints(meter) : 0
-    if (!meter || percent >= limit) return [{ ...violation, percent }]
-    const costs = [...(request.reservations ?? []), ...(request.cost ? [request.cost] : [])]
-    const requestPoints = toExpectedPoints(meter.calibration, meter.kind, costs)
-    const marginPoints = Math.min(estimateMarginPoints(view.ledger, meter), limit * RUN_MARGIN_FRACTION)
-    const estimate = { percent: percent + requestPoints + marginPoints, requestPoints }
-    return estimate.percent > limit ? [{ ...violation, percent, estimate }] : []
-  })
+function evaluateRequest(
+  view: UsageView,
+  run: RunContext,
+  request: EvaluatedRequest,
+  others: readonly Lease[],
+): Finding[] {
+  const ownReservations = listCosts(others.filter(({ runId }) => runId === run.id))
+  return [
+    ...evaluateRunLimits(view, run.limits, run.usage, { ...request, reservations: ownReservations }),
+    ...evaluateBudget(view, run.limits, { ...request, reservations: listCosts(others) }),
+  ]
 }
 
 /** Queues behind the probe of another request, or makes this request the probe. */
@@ -97,24 +82,11 @@ function decideViolated(
   run: RunContext,
   others: readonly Lease[],
 ): Decision {
-  const { nowMs, ledger } = view
-  const isStale = run.canProbeStaleReading && areViolationsStale(violations, nowMs)
-  const restsOnUnreportedCost = violations.every((violation) => {
-    const meter = violation.type === 'limit' && violation.kind ? findMeter(ledger, violation.kind) : undefined
-    return (
-      meter &&
-      'estimate' in violation &&
-      violation.estimate &&
-      violation.estimate.percent - estimateUnreportedPoints(meter) <= violation.limit - 1
-    )
-  })
-  if (run.canRefresh && (isStale || restsOnUnreportedCost))
-    return { type: 'refresh', maxAgeMs: isStale ? RECENT_REFRESH_MS : 0 }
-  if (
-    isStale &&
-    !(run.unknownReason && run.limits.whenUnknown === 'stop') &&
-    (run.limits.allowOverage || !couldBeBilled(view, violations))
-  ) {
+  const { nowMs } = view
+  const isStale = areViolationsStale(violations, nowMs)
+  if (run.canRefresh && isStale) return { type: 'refresh', maxAgeMs: RECENT_REFRESH_MS }
+  const canProbe = run.limits.whenUnknown === 'run' || (!run.storeFailure && run.coverage === 'plan')
+  if (isStale && canProbe && (run.limits.allowOverage || !couldBeBilled(view, violations))) {
     const decision = decideProbe(others, 'stale')
     if (decision.type === 'queue' || Math.abs(nowMs - (record.probedAt ?? 0)) > STALE_PROBE_INTERVAL_MS) return decision
   }
@@ -151,29 +123,38 @@ function listLiftedViolations(view: UsageView, run: RunContext, request: Evaluat
       ),
     ),
   )
-  const violations = evaluateBudget(createUsageView(observations, EMPTY_LEDGER, view.nowMs), run.limits, {
-    ...request,
-    cost: undefined,
-  })
-  return violations.filter((violation) => !('estimate' in violation && violation.estimate))
+  const ownView = createUsageView(observations, EMPTY_LEDGER, view.nowMs)
+  return listViolations(evaluateBudget(ownView, run.limits, request)).filter(
+    (violation) => violation.type !== 'oversize' && !('estimatedPercent' in violation),
+  )
 }
 
 export function decideAdmission(
   record: AccountRecord,
+  view: UsageView,
   run: RunContext,
-  request: EvaluatedRequest,
-  nowMs: number,
+  request: EvaluatedRequest & { otherPayer?: string },
 ): Decision {
-  const { limits, leaseIds } = run
-  const view = createRunView(record, run.ownObservations, nowMs)
-  const leases = listLiveLeases(record, nowMs)
-  const position = leases.findIndex(({ id }) => id === leaseIds.request)
-  // Tickets ahead of this request count like reservations, which keeps the queue in order.
+  const [{ limits, coverage }, { nowMs }] = [run, view]
+  if (coverage === 'foreign') {
+    if (limits.whenUnknown === 'run') return { type: 'admit', isForeign: true }
+    const cause = request.otherPayer
+      ? `${request.otherPayer} pays for this run, so it has no plan usage`
+      : `the responses of ${request.model} carry no plan usage`
+    return { type: 'unknown', reason: `${cause}, and whenUnknown is not 'run'` }
+  }
+  const leases = listLiveLeases(record, nowMs).filter(
+    ({ type }) => type !== 'intent' && type !== 'refresh' && !(type === 'finish' && run.isFinishing),
+  )
+  const position = leases.findIndex(({ id }) => id === run.leaseId)
+  const ahead = position === -1 ? leases : leases.slice(0, position)
+  // Tickets ahead of this request count like reservations, which keeps the queue in order. A wrap-up goes first.
   const others = leases.filter(
-    ({ type }, index) => index !== position && (type !== 'ticket' || position === -1 || index < position),
+    (lease) => lease.id !== run.leaseId && (lease.type !== 'ticket' || (ahead.includes(lease) && !run.isFinishing)),
   )
 
-  const violations = [...evaluateRunLimits(view, run, request), ...evaluateBudget(view, limits, request)]
+  const findings = evaluateRequest(view, run, request, [])
+  const violations = listViolations(findings)
   if (violations.length > 0) return decideViolated(violations, record, view, run, others)
 
   const absentWindows = [...new Set(listAbsentWindows(view, limits))]
@@ -181,17 +162,19 @@ export function decideAdmission(
     absentWindows.length > 0
       ? `the budget limits ${absentWindows.join(' and ')}, which this plan does not have`
       : undefined
-  const reason = run.unknownReason ?? absence
+  const lacksUsage = coverage === 'none' || (coverage === 'lapsed' && view.snapshot.windows.length === 0)
+  const reason =
+    run.storeFailure ?? (lacksUsage ? "responses carry no plan usage, and whenUnknown is not 'run'" : absence)
   if (reason && limits.whenUnknown === 'stop') return { type: 'unknown', reason }
-  if (run.lacksUsage) return { type: 'admit' }
+  if (lacksUsage) return { type: 'admit' }
   const modelWindowCheck = checkModelWindows(view, run, request.model)
   if (modelWindowCheck && 'type' in modelWindowCheck) return modelWindowCheck
 
-  const ownLeases = others.filter(({ id }) => leaseIds.run.has(id))
-  const isContended =
-    others.length > 0 &&
-    (evaluateBudget(view, limits, { ...request, reservations: listCosts(others) }).length > 0 ||
-      evaluateRunLimits(view, run, { ...request, reservations: listCosts(ownLeases) }).length > 0)
+  // A request that may not fit goes alone, so that its reading tells. Later ones cannot keep it out for good.
+  const isUncertain = findings.length > 0
+  const isContended = isUncertain
+    ? others.some((lease) => ahead.includes(lease))
+    : others.length > 0 && evaluateRequest(view, run, request, others).length > 0
   const queue: Decision = { type: 'queue', untilMs: Math.min(...others.map(({ expiresAtMs }) => expiresAtMs)) }
   // A request with a ticket has passed the checks below, and repeats them when its turn comes.
   if (isContended && position !== -1) return queue
@@ -207,5 +190,6 @@ export function decideAdmission(
     return { type: 'refuse', violations: lifted }
 
   if (isContended) return queue
+  if (isUncertain && run.canRefresh) return { type: 'refresh', maxAgeMs: UNCERTAIN_REFRESH_MS }
   return need ? decideProbe(others, need.reason) : { type: 'admit' }
 }

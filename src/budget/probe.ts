@@ -1,10 +1,10 @@
 // Detects when usage must be read again before requests can go ahead in parallel.
-import type { UsageView } from '../usage/budget.js'
+import type { UsageView } from '../limits/view.js'
+import type { Violation } from '../limits/violations.js'
 import { isWindowOfModel } from '../usage/models.js'
 import { filterByTopic, type Observation } from '../usage/observations.js'
 import { isAccountWide } from '../usage/reading.js'
 import { getRequestKind, listBackoffs, type RequestScope } from '../usage/scope.js'
-import type { Violation } from '../usage/violations.js'
 
 /**
  * `initial`: usage was never read, or not recently. `recovery`: something that restricted requests has ended, so a

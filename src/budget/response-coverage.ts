@@ -1,43 +1,80 @@
+import { hashText } from '../sdk/refresher.js'
 import { getModelFamily } from '../usage/models.js'
 import { getWindowId } from '../usage/reading.js'
 import type { Report } from '../usage/report.js'
 import type { BucketName } from '../usage/types.js'
+import type { AdmissionRequest } from './admission.js'
+import type { UsageAccount } from './usage-account.js'
+
+/**
+ * `plan`: responses carry usage, or are expected to. `lapsed`: they did, and the last one did not.
+ * `none`: no response of the run has. `foreign`: something else pays, so the plan's limits do not apply.
+ */
+export type Coverage = 'plan' | 'lapsed' | 'none' | 'foreign'
 
 /** The only per-model window in the CLI's own events. */
 const WINDOW_IN_EVENTS = 'seven_day_overage_included'
+const MAX_GATEWAY_COUNT = 16
 
-/** Tracks which usage a run's responses report. */
+export const hasUsage = ({ readings, status, spend }: Report): boolean =>
+  readings.length > 0 || spend !== undefined || status?.outcome === 'overage'
+
+const getKey = ({ model = '', otherPayer = '' }: AdmissionRequest): string => `${otherPayer} ${getModelFamily(model)}`
+const getGatewayId = ({ otherPayer, endpoint }: AdmissionRequest): string | undefined =>
+  otherPayer && endpoint && hashText(`${otherPayer} ${endpoint}`).slice(0, 12)
+
+/** Tracks which usage a run's responses report, per payer and model family. */
 export class ResponseCoverage {
+  readonly #account: UsageAccount
   readonly #hasResponseHeaders: boolean
-  /** The windows in the last served response, per model family. */
-  readonly #windowsByModel = new Map<string, BucketName[]>()
-  #state: 'no-response' | 'has-usage' | 'lacks-usage' = 'no-response'
+  readonly #states = new Map<string, 'plan' | 'lapsed' | 'none'>()
+  /** The windows in the last served response. */
+  readonly #windows = new Map<string, BucketName[]>()
+  #hasHadUsage = false
 
-  constructor(hasResponseHeaders: boolean) {
+  constructor(account: UsageAccount, hasResponseHeaders: boolean) {
+    this.#account = account
     this.#hasResponseHeaders = hasResponseHeaders
   }
 
-  /** Why the run cannot know its usage, once a complete response has shown that. */
-  get missingUsageReason(): string | undefined {
-    return this.#state === 'lacks-usage' ? "responses carry no plan usage, and whenUnknown is not 'run'" : undefined
+  get(request: AdmissionRequest, record = this.#account.record): Coverage {
+    const state = this.#states.get(getKey(request))
+    if (state === 'none') return this.#hasHadUsage || request.otherPayer ? 'foreign' : 'none'
+    if (state || !request.otherPayer) return state ?? 'plan'
+    return record.gateways?.includes(getGatewayId(request) ?? '') ? 'plan' : 'foreign'
   }
 
-  record({ readings, status, spend }: Report, model = ''): void {
-    if (readings.length > 0 || spend || status?.outcome === 'overage') this.#state = 'has-usage'
-    if (!status || status.outcome === 'rejected') return
-    this.#windowsByModel.set(
-      getModelFamily(model),
-      readings.map(({ kind }) => getWindowId(kind)),
+  record(report: Report, request: AdmissionRequest): void {
+    if (hasUsage(report)) {
+      this.#hasHadUsage = true
+      this.#states.set(getKey(request), 'plan')
+      this.#setGateway(request, true)
+    }
+    if (!report.status || report.status.outcome === 'rejected') return
+    this.#windows.set(
+      getKey(request),
+      report.readings.map(({ kind }) => getWindowId(kind)),
     )
   }
 
-  /** Call when a served response has delivered all the usage that it has. */
-  recordCompleteResponse(): void {
-    if (this.#state === 'no-response') this.#state = 'lacks-usage'
+  /** Call when a served response had no usage. */
+  recordAbsence(request: AdmissionRequest): void {
+    const state = this.#states.get(getKey(request)) ?? 'none'
+    this.#states.set(getKey(request), state === 'none' ? state : 'lapsed')
+    this.#setGateway(request, false)
   }
 
-  willReportWindow(kind: BucketName, model = ''): boolean {
-    const windows = this.#windowsByModel.get(getModelFamily(model))
-    return windows ? windows.includes(kind) : this.#hasResponseHeaders || kind === WINDOW_IN_EVENTS
+  willReportWindow(kind: BucketName, request: AdmissionRequest): boolean {
+    return this.#windows.get(getKey(request))?.includes(kind) ?? (this.#hasResponseHeaders || kind === WINDOW_IN_EVENTS)
+  }
+
+  /** Stored, because a series of sessions with one request each would never learn it. */
+  #setGateway(request: AdmissionRequest, isGateway: boolean): void {
+    const id = getGatewayId(request)
+    if (!id || isGateway === (this.#account.record.gateways?.includes(id) ?? false)) return
+    this.#account.update((record) => {
+      const others = record.gateways?.filter((other) => other !== id) ?? []
+      return { ...record, gateways: isGateway ? [...others, id].slice(-MAX_GATEWAY_COUNT) : others }
+    })
   }
 }

@@ -1,4 +1,5 @@
-import type { Clock } from '../usage/timeline.js'
+import type { TallyStore } from '../account/run-tally.js'
+import type { UsageAccount } from './usage-account.js'
 
 /** Eight days. It covers a weekly window, and thirty days overflow a timer in older CLIs. */
 export const MAX_HOLD_MS = 8 * 86_400_000
@@ -7,13 +8,14 @@ const MAX_SINGLE_WAIT_MS = MAX_HOLD_MS - 3_600_000
 
 /** Adds up the time in which at least one of a run's requests is waiting. */
 export class WaitAllowance {
-  readonly #clock: Clock
+  readonly #account: UsageAccount
+  readonly #tally: TallyStore
   #waiterCount = 0
-  #finishedMs = 0
   #startedAtMs = 0
 
-  constructor(clock: Clock) {
-    this.#clock = clock
+  constructor(account: UsageAccount, tally: TallyStore) {
+    this.#account = account
+    this.#tally = tally
   }
 
   get isWaiting(): boolean {
@@ -21,15 +23,27 @@ export class WaitAllowance {
   }
 
   getRemainingMs(maxWaitMs: number): number {
-    const currentMs = this.isWaiting ? Math.max(this.#clock.now() - this.#startedAtMs, 0) : 0
-    return Math.min(maxWaitMs - this.#finishedMs, MAX_SINGLE_WAIT_MS) - currentMs
+    const { waitedMs, waitEndedAtMs } = this.#tally.read(this.#account.record)
+    const currentMs = this.isWaiting ? this.#measureWait(waitEndedAtMs, this.#account.clock.now()) : 0
+    return Math.min(maxWaitMs - waitedMs, MAX_SINGLE_WAIT_MS) - currentMs
   }
 
   begin(): void {
-    if (this.#waiterCount++ === 0) this.#startedAtMs = this.#clock.now()
+    if (this.#waiterCount++ === 0) this.#startedAtMs = this.#account.clock.now()
   }
 
   end(): void {
-    if (--this.#waiterCount === 0) this.#finishedMs += Math.max(this.#clock.now() - this.#startedAtMs, 0)
+    if (--this.#waiterCount > 0) return
+    const [startedAtMs, nowMs] = [this.#startedAtMs, this.#account.clock.now()]
+    const change = this.#tally.change(this.#account.record, (tally) => ({
+      ...tally,
+      waitedMs: tally.waitedMs + this.#measureWait(tally.waitEndedAtMs, nowMs, startedAtMs),
+      waitEndedAtMs: nowMs,
+    }))
+    this.#account.update(change)
+  }
+
+  #measureWait(countedUntilMs: number, nowMs: number, startedAtMs = this.#startedAtMs): number {
+    return Math.max(nowMs - Math.max(startedAtMs, countedUntilMs), 0)
   }
 }

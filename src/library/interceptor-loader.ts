@@ -1,8 +1,6 @@
-import type { AccountClient } from '../account/client.js'
-import { InterceptorAdapter, type InterceptorEvents } from '../adapters/interceptor/adapter.js'
+import { type Gate, InterceptorAdapter, type InterceptorOptions } from '../adapters/interceptor/adapter.js'
 import { type Channel, openChannel } from '../adapters/interceptor/channel.js'
-import { PLUGIN_NAME } from '../adapters/interceptor/protocol.js'
-import type { AdmissionController } from '../budget/admission-controller.js'
+import { QUERY_PLUGIN_NAME } from '../adapters/interceptor/protocol.js'
 import type { SdkEvent } from '../sdk/events.js'
 import { type Fields, toRecord } from '../sdk/fields.js'
 import { wrapMethod } from '../sdk/query.js'
@@ -10,7 +8,7 @@ import { wrapMethod } from '../sdk/query.js'
 function removePlugin(holder: Fields): Fields {
   const { plugins } = holder
   return Array.isArray(plugins)
-    ? { ...holder, plugins: plugins.filter((plugin) => toRecord(plugin).name !== PLUGIN_NAME) }
+    ? { ...holder, plugins: plugins.filter((plugin) => toRecord(plugin).name !== QUERY_PLUGIN_NAME) }
     : holder
 }
 
@@ -24,9 +22,12 @@ export class InterceptorLoader {
   #expectsInvalidation = true
 
   /** `reloadPlugins` is used because the `plugins` option ends the session where a policy forbids such plugins. */
-  constructor(query: Fields, controller: AdmissionController, client: AccountClient, events: InterceptorEvents) {
-    this.#adapter = new InterceptorAdapter(controller, client, events)
-    this.#channel = openChannel(controller.limits ? 'budget' : 'observe', this.#adapter.handleMessage)
+  constructor(query: Fields, gate: Gate, canWait: boolean, options: InterceptorOptions) {
+    this.#adapter = new InterceptorAdapter([gate], options)
+    this.#channel = openChannel(
+      { mode: gate.controller.budget ? 'budget' : 'observe', canWait },
+      this.#adapter.handleMessage,
+    )
     const reloadPlugins = (query.reloadPlugins as (options: object) => Promise<unknown>).bind(query)
     const load = async (): Promise<void> => {
       if (!this.#channel.isWritten) await this.#channel.ready

@@ -1,4 +1,5 @@
 import { AccountClient } from '../account/client.js'
+import { createId } from '../account/lease.js'
 import { createRefreshLock } from '../account/refresh-lock.js'
 import type { SdkHooksAdapter } from '../adapters/sdk-hooks/adapter.js'
 import type { CliActivity } from '../adapters/sdk-hooks/cli-activity.js'
@@ -8,6 +9,9 @@ import type { RunParts } from '../adapters/sdk-hooks/run.js'
 import { getErrorMessage } from '../base/errors.js'
 import type { Admission } from '../budget/admission.js'
 import { AdmissionController } from '../budget/admission-controller.js'
+import { RunRecorder } from '../budget/run-recorder.js'
+import { createObservingAccount } from '../budget/usage-account.js'
+import type { Budget, BudgetState } from '../limits/budget-types.js'
 import type { SdkEvent } from '../sdk/events.js'
 import { type Fields, toRecord } from '../sdk/fields.js'
 import type { Failure, Link, MessageHandler } from '../sdk/query.js'
@@ -15,11 +19,11 @@ import { Session } from '../sdk/session.js'
 import type { Settings } from '../sdk/settings.js'
 import type { HeaderLine } from '../sdk/sources/header-line.js'
 import { emitWarning } from '../sdk/warn.js'
-import { parseBudget } from '../usage/parse-budget.js'
 import type { Report, Timing } from '../usage/report.js'
 import { InterceptorLoader } from './interceptor-loader.js'
 import type { SessionUsageSource } from './public-types.js'
 import type { QueryOptions } from './query-options.js'
+import type { PluginSharing } from './session-plugins.js'
 import type { SdkTraits } from './stock-sdk.js'
 import { UsagePublisher } from './usage-publisher.js'
 
@@ -27,7 +31,8 @@ export type ManagedSessionOptions = QueryOptions & {
   settings: Settings
   traits: SdkTraits
   loadsInterceptor: boolean
-  isNested: boolean
+  label: string
+  sharing: PluginSharing
   activity: CliActivity
   /** Present if the query has a budget. */
   createHooksAdapter?(query: Fields, parts: RunParts): SdkHooksAdapter
@@ -47,30 +52,39 @@ export class ManagedSession implements MessageHandler {
   readonly #publisher: UsagePublisher
   readonly #scope = new RequestScopeTracker()
   readonly #tracker: ResponseTracker
+  readonly #recorder: RunRecorder | undefined
   readonly #closed = new AbortController()
   /** `forwarding`: the session is reading a response that the controller already has. */
   #source: 'messages' | 'interceptor' | 'forwarding' = 'messages'
 
   constructor(link: Link, options: ManagedSessionOptions) {
     const { query } = link
-    const { account, limits, label, settings, traits, loadsInterceptor, activity } = options
+    const { account, budget, label, settings, traits, loadsInterceptor, sharing, activity } = options
     this.#link = link
     this.#options = options
     this.#client = new AccountClient(account)
     const refresh = (maxAgeMs: number): Promise<unknown> => this.#session.refresher.refresh(maxAgeMs)
     const hasResponseHeaders = traits.hasPreload || loadsInterceptor
-    this.controller = new AdmissionController(this.#client, {
-      limits,
-      label,
-      refresh,
-      hasResponseHeaders,
-      isNested: options.isNested,
-    })
+    // Under `run` on the same account, the command is the run.
+    this.#recorder =
+      account && !sharing.isObserver
+        ? new RunRecorder(account, createId(), label, () => this.controller.costs.getRunUsage())
+        : undefined
+    this.controller = new AdmissionController(
+      sharing.isObserver ? createObservingAccount(this.#client) : this.#client,
+      {
+        budget,
+        label,
+        refresh,
+        hasResponseHeaders,
+        onEvent: (event) => this.#recorder?.record(event),
+      },
+    )
     this.#tracker = new ResponseTracker(this.controller, activity, () => this.#scope.scope)
     this.#publisher = new UsagePublisher(() => this.#session, this.#client, this.controller)
     this.interceptor = loadsInterceptor ? this.#loadInterceptor(query) : undefined
 
-    const identified = account || limits ? this.#identify(query) : undefined
+    const identified = account || budget ? this.#identify(query) : undefined
     const lock = createRefreshLock(this.#client, this.#closed.signal)
     this.#session = new Session(
       {
@@ -95,7 +109,7 @@ export class ManagedSession implements MessageHandler {
       ready: Promise.all([identified, this.interceptor?.ready]),
       isIntercepted: () => this.#source !== 'messages',
     })
-    if (limits) this.#client.changes.on('change', this.#handleUsageChange)
+    if (budget) this.#client.changes.on('change', this.#handleUsageChange)
     this.usage = {
       ...this.#session.usage,
       current: () => this.#publisher.getUsage(),
@@ -124,6 +138,7 @@ export class ManagedSession implements MessageHandler {
     this.#client.changes.off('change', this.#handleUsageChange)
     this.#tracker.endAll()
     this.interceptor?.close()
+    await Promise.all([this.#recorder?.end(), this.#client.sync()])
     await this.#client.close()
     this.#publisher.listeners.clear()
     return outputFailure
@@ -132,11 +147,16 @@ export class ManagedSession implements MessageHandler {
   #loadInterceptor(query: Fields): InterceptorLoader | undefined {
     if (typeof query.reloadPlugins !== 'function') return undefined
     try {
-      return new InterceptorLoader(query, this.controller, this.#client, {
-        onRequest: () => this.#takeOverFromMessages(),
-        onResponse: (line) => this.#forwardResponse(line),
-        onRefusal: (refusal) => this.hooks?.handleInterceptorRefusal(refusal),
-      })
+      return new InterceptorLoader(
+        query,
+        { controller: this.controller, client: this.#client },
+        !this.#options.sharing.isShared,
+        {
+          onRequest: () => this.#takeOverFromMessages(),
+          onResponse: (line) => this.#forwardResponse(line),
+          onRefusal: (refusal) => this.hooks?.handleInterceptorRefusal(refusal),
+        },
+      )
     } catch (error) {
       emitWarning('The request interceptor could not be set up, so usage comes from the messages alone.', error)
       return undefined
@@ -185,10 +205,20 @@ export class ManagedSession implements MessageHandler {
       this.#options.activity.handleEvent(event)
       if (output && this.interceptor) output = this.interceptor.filterMessage(event, output)
       if (output && this.hooks) output = this.hooks.filterMessage(event, output)
+      if (output) this.#recordRun(event, output)
     } catch (error) {
       this.controller.fail(`a message could not be read (${getErrorMessage(error)})`)
     }
     if (output !== undefined) this.#link.emit(output)
+  }
+
+  /** A query without a budget has no hooks, so its messages show what it did. A result shows whether a refusal counted. */
+  #recordRun({ type, message, body }: SdkEvent, output: Fields): void {
+    if (type === 'init') this.#recorder?.record({ type: 'turn', sessionId: String(message.session_id) })
+    if (type === 'response' && !this.hooks) this.#recorder?.record({ type: 'admitted', model: String(body.model) })
+    if (type !== 'result') return
+    const state = output.budget_stop as BudgetState | undefined
+    this.#recorder?.record(state ? { type: 'stopped', state, message: '' } : { type: 'completed' })
   }
 
   /** Deferred, because the change can come from the middle of an update. */
@@ -199,9 +229,9 @@ export class ManagedSession implements MessageHandler {
     })
   }
 
-  #setBudget(budget: unknown): void {
+  #setBudget(budget: Budget): void {
     if (!this.hooks) throw new TypeError('setBudget needs a query that was started with rateLimits.budget.')
-    this.controller.setLimits(parseBudget(budget))
+    this.controller.budget?.set(budget)
     this.hooks.handleBudgetChange()
     this.#publisher.publishBudgetChange()
   }

@@ -1,7 +1,7 @@
 import type * as sdk from '@anthropic-ai/claude-agent-sdk'
 import type { Account, AccountWindow } from '../account/public-types.js'
+import type { Budget, BudgetState } from '../limits/budget-types.js'
 import type * as patch from '../sdk/public-types.js'
-import type { Budget, BudgetState } from '../usage/budget-types.js'
 import type * as model from '../usage/plan-types.js'
 import type { BucketName, UsageEvent } from '../usage/types.js'
 
@@ -10,7 +10,7 @@ export type RateLimitsOptions = patch.RateLimitsOptions & {
   account?: Account
   /** Stops or pauses the run before the next request. */
   budget?: Budget
-  /** The name under which the account adds up this query's usage. At most 200 characters. */
+  /** The name under which the account adds up this query's usage. At most 200 characters. Default: the name of its working directory. */
   label?: string
 }
 export type Options = Omit<sdk.Options, 'rateLimits'> & { rateLimits?: RateLimitsOptions }
@@ -36,7 +36,8 @@ export type SessionUsageSource = Omit<patch.SessionUsageSource, 'current' | 'onC
 /** The result of a turn that the budget cut short or kept from starting. The session can be resumed. */
 export type SDKBudgetStopMessage = Omit<sdk.SDKResultError, 'subtype'> & {
   subtype: 'error_plan_budget'
-  budget_stop: BudgetState
+  /** `summary` is the model's last text, if the turn was wrapped up. */
+  budget_stop: BudgetState & { summary?: string }
 }
 
 type StockMessage = patch.WithBuckets<Exclude<sdk.SDKMessage, { type: 'rate_limits_snapshot' }>>

@@ -1,9 +1,10 @@
 import * as z from 'zod/mini'
 import { SharedAccount } from '../account/shared-account.js'
 import { createChoiceSchema, createOptionsSchema, parseOptions } from '../base/schema.js'
-import { type Limits, labelSchema, parseBudget } from '../usage/parse-budget.js'
+import type { Budget } from '../limits/budget-types.js'
+import { labelSchema, parseBudget } from '../limits/parse-budget.js'
 
-export type QueryOptions = { account?: SharedAccount; limits?: Limits; label?: string }
+export type QueryOptions = { account?: SharedAccount; budget?: Budget; label?: string }
 
 const optionsSchema = createOptionsSchema({
   snapshots: createChoiceSchema(true, false),
@@ -17,5 +18,6 @@ const optionsSchema = createOptionsSchema({
 export function parseQueryOptions(rateLimits: unknown = {}): QueryOptions {
   const { account, budget, label } = parseOptions(optionsSchema, rateLimits, 'rateLimits')
   if (account?.isClosed) throw new TypeError('rateLimits.account is closed. Open it again.')
-  return { account, label, limits: budget === undefined ? undefined : parseBudget(budget, 'rateLimits.budget') }
+  if (budget !== undefined) parseBudget(budget, 'rateLimits.budget')
+  return { account, label, budget: budget as Budget | undefined }
 }

@@ -1,18 +1,21 @@
 // Wraps one call of query(), startup() or prewarm(), according to its options.
+
+import { resolve } from 'node:path'
 import { SdkHooksAdapter } from '../adapters/sdk-hooks/adapter.js'
 import { CliActivity } from '../adapters/sdk-hooks/cli-activity.js'
 import { CliControls } from '../adapters/sdk-hooks/cli-controls.js'
-import { addHookOptions, STATE_EVENTS_VARIABLE } from '../adapters/sdk-hooks/hook-options.js'
+import { addHookOptions, getEnvironment, STATE_EVENTS_VARIABLE } from '../adapters/sdk-hooks/hook-options.js'
 import { PromptQueue } from '../adapters/sdk-hooks/prompt-queue.js'
 import { Run } from '../adapters/sdk-hooks/run.js'
 import { createWatchdog } from '../adapters/sdk-hooks/watchdog.js'
-import { isInsideRun } from '../budget/enclosing-runs.js'
+import { getDefaultLabel } from '../estimate/attribution.js'
 import { toRecord } from '../sdk/fields.js'
 import { orderCallbacks, overlayOptions, type Start, type StartParameters } from '../sdk/options.js'
 import { addInertUsage, addRateLimits, INERT_USAGE, instrumentQuery, type Query } from '../sdk/query.js'
 import { readSettings } from '../sdk/settings.js'
 import { ManagedSession, type ManagedSessionOptions } from './managed-session.js'
 import { parseQueryOptions } from './query-options.js'
+import { type PluginSharing, planPluginSharing } from './session-plugins.js'
 import type { SdkTraits } from './stock-sdk.js'
 
 export type QueryWrapper = {
@@ -78,7 +81,7 @@ function createBudgetWrapper(parameters: StartParameters, sessionOptions: Manage
       const prompts = new PromptQueue(activity, () => controls)
       const query = openStock(prompts) as Query & { close(): void }
       const filterOptions = {
-        showsStateEvents: Boolean((parameters?.options?.env ?? process.env)[STATE_EVENTS_VARIABLE]),
+        showsStateEvents: Boolean(getEnvironment(parameters)[STATE_EVENTS_VARIABLE]),
         mergesOpeningResult: traits.mergesOpeningResult && typeof prompt === 'string',
       }
       try {
@@ -113,22 +116,36 @@ export function createQueryWrapper(userParameters: StartParameters, traits: SdkT
   const settings = readSettings(userOptions)
   // A patch beneath the library must not see the library's options.
   const parameters = overlayOptions(userParameters, { rateLimits: undefined })
-  if (settings.isOff && !queryOptions.limits) {
+  if (settings.isOff && !queryOptions.budget) {
     return {
       launch: (start) => start(parameters),
       open: (prompt, openStock) => addInertUsage(openStock(prompt), { ...INERT_LIBRARY_USAGE }),
     }
   }
-  const needsHeaders = Boolean(queryOptions.account || queryOptions.limits || settings.modelWindows)
+  const needsHeaders = Boolean(queryOptions.account || queryOptions.budget || settings.modelWindows)
   // A CLI that the caller spawns can be on another machine.
   const loadsInterceptor = needsHeaders && traits.hasInterceptor && !userOptions?.spawnClaudeCodeProcess
-  const { account } = queryOptions
-  const isNested =
-    account !== undefined && traits.hasInterceptor && isInsideRun(userOptions?.env ?? process.env, account)
-  const sessionOptions = { ...queryOptions, settings, traits, loadsInterceptor, isNested, activity: new CliActivity() }
-  if (queryOptions.limits) return createBudgetWrapper(parameters, sessionOptions)
+  const { cwd, settingSources } = toRecord(userOptions)
+  const env = getEnvironment(parameters)
+  const sharing: PluginSharing = needsHeaders
+    ? planPluginSharing(queryOptions, env, settingSources)
+    : { isShared: false, isObserver: false }
+  const launched = sharing.variables
+    ? overlayOptions(parameters, { env: { ...env, ...sharing.variables } })
+    : parameters
+  const label = queryOptions.label ?? getDefaultLabel(resolve(typeof cwd === 'string' ? cwd : '.'))
+  const sessionOptions = {
+    ...queryOptions,
+    label,
+    settings,
+    traits,
+    loadsInterceptor,
+    sharing,
+    activity: new CliActivity(),
+  }
+  if (queryOptions.budget) return createBudgetWrapper(launched, sessionOptions)
   return {
-    launch: (start) => traits.observer.launch(orderCallbacks(parameters), start),
+    launch: (start) => traits.observer.launch(orderCallbacks(launched), start),
     open: (prompt, openStock) => addRateLimits(openStock(prompt), (link) => new ManagedSession(link, sessionOptions)),
   }
 }

@@ -1,4 +1,5 @@
 import nodeCrypto from 'node:crypto'
+import { getBackoffMs } from '../usage/backoff.js'
 import { toIsoTime } from '../usage/reading.js'
 import type { Report } from '../usage/report.js'
 import { flushMicrotasks } from './clock.js'
@@ -12,7 +13,7 @@ export type RefreshAttempt = (state: RefreshState, now: () => number) => Promise
 /** Runs an attempt exclusively, and keeps its state. It can instead reuse a refresh that is newer than `maxAgeMs`. */
 export type RefreshLock = (attempt: RefreshAttempt, maxAgeMs?: number) => Promise<RefreshResult>
 
-const GET_USAGE = 'usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET'
+export const GET_USAGE = 'usage_EXPERIMENTAL_MAY_CHANGE_DO_NOT_RELY_ON_THIS_API_YET'
 /** The errors with which the SDK rejects pending requests at shutdown, before its iterator ends. */
 const SHUTDOWN_ERROR =
   /^(query closed|\w*transport is not ready|cannot write to|claude code process|operation aborted$)/i
@@ -85,7 +86,7 @@ export class UsageRefresher {
     if (typeof report === 'string') {
       const reason = report === 'closed' ? report : this.#stopReason
       if (reason) return [{ refreshed: false, reason }, state]
-      const delayMs = Math.min(FIRST_BACKOFF_MS * 2 ** failures, MAX_BACKOFF_MS)
+      const delayMs = getBackoffMs(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)
       return backOff('failed', { retryAt: now() + delayMs, failures: failures + 1 })
     }
     const fingerprint = report.refresh?.fingerprint && hashText(report.refresh.fingerprint)

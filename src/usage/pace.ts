@@ -1,4 +1,3 @@
-import { roundPoints } from './attribution.js'
 import type { BucketName, UsageWindow } from './types.js'
 
 export type Pace = {
@@ -16,6 +15,8 @@ export type PacedWindow = UsageWindow & { observedAt?: string; earlyResetAt?: st
 const HOUR_MS = 3_600_000
 /** Before this fraction of a window, one response would decide the projection. */
 const MIN_ELAPSED_FRACTION = 0.05
+
+export const roundPoints = (points: number): number => Math.round(points * 100) / 100
 
 /** Returns NaN for a window of unknown length. */
 export function getWindowLengthMs(kind: BucketName): number {

@@ -1,4 +1,5 @@
 // Records which kind of request an outcome applies to, so that one model's response never lifts another's restriction.
+import { getBackoffMs } from './backoff.js'
 import { getModelFamily } from './models.js'
 import {
   type Content,
@@ -16,8 +17,8 @@ import type { Report, Timing } from './report.js'
 export type RequestScope = { model?: string; isFast?: boolean }
 
 const ALL_REQUESTS = 'all'
-const FIRST_PROBE_BACKOFF_SECONDS = 60
-const MAX_PROBE_BACKOFF_SECONDS = 3600
+const FIRST_PROBE_BACKOFF_MS = 60_000
+const MAX_PROBE_BACKOFF_MS = 3_600_000
 /** How long paid overage restricts its requests if the server gives no reset. */
 const DEFAULT_OVERAGE_SECONDS = 3600
 
@@ -64,7 +65,7 @@ export function toAccountObservations(
 
   if (request.countsFailure && (outcome === 'overage' || (outcome === 'rejected' && cause))) {
     const failureCount = Math.max(0, ...listBackoffs(known, request).map((backoff) => backoff.failureCount))
-    const delaySeconds = Math.min(FIRST_PROBE_BACKOFF_SECONDS * 2 ** failureCount, MAX_PROBE_BACKOFF_SECONDS)
+    const delaySeconds = getBackoffMs(failureCount, FIRST_PROBE_BACKOFF_MS, MAX_PROBE_BACKOFF_MS) / 1000
     const scope = kind && !(cause && isAccountWide(cause.kind)) ? kind : ALL_REQUESTS
     contents.push({ topic: 'backoff', kind: scope, failureCount: failureCount + 1, endsAt: nowSeconds + delaySeconds })
   }

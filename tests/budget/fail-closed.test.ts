@@ -183,6 +183,7 @@ describe.each(selectMatrix([WITH_INTERCEPTOR, WITH_HOOKS], OLDER_RELEASES))(
       expect(report.budgets).toContain('waiting')
       const transcript = readFileSync(listTranscripts(mock)[0], 'utf8')
       expect(transcript.includes(CONTINUATION)).toBe(!hasInterceptor)
+      expect(transcript.match(/"role":"user","content":"Later\."/g)).toHaveLength(1)
     })
 
     it('wait: maxTurns counts across a 429, and a run that reaches it and the limit together does not wait', async () => {

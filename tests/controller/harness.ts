@@ -8,7 +8,6 @@ import { AdmissionController } from '../../src/budget/admission-controller.js'
 import { parseHeaders } from '../../src/sdk/sources/headers.js'
 import { parseLimitInfo } from '../../src/sdk/sources/limit-info.js'
 import { parseUsageResponse } from '../../src/sdk/sources/usage-response.js'
-import { parseBudget } from '../../src/usage/parse-budget.js'
 
 export const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000]
 export const [SONNET, OPUS, FABLE] = ['claude-sonnet-4-5', 'claude-opus-4-8', 'claude-fable-5']
@@ -24,7 +23,7 @@ export function createFleet(windows: object, setup = {}) {
   const plan = new SimulatedAccount({ windows, overage: true, ...setup }, resolveTime, clock.now)
   const requests: { atMs: number; percent: number; isPaid: boolean; status: number }[] = []
   const memory = memoryStore()
-  const state = { isStoreDown: false, refreshCount: 0, headers: undefined }
+  const state = { isStoreDown: false, refreshCount: 0, headers: undefined, editUsage: (body) => body }
 
   function openAccount(isDead = () => false) {
     const addFailure =
@@ -48,30 +47,30 @@ export function createFleet(windows: object, setup = {}) {
       await clock.sleep(10)
       const report = parseUsageResponse({
         rate_limits_available: true,
-        rate_limits: JSON.parse(JSON.stringify(plan.createUsageBody())),
+        rate_limits: JSON.parse(JSON.stringify(state.editUsage(plan.createUsageBody()))),
       })
       controller.report(report, { startedAtMs: clock.now() - 5, arrivedAtMs: clock.now() })
       await clock.sleep(10)
     }
-    const limits = budget && parseBudget(budget)
-    const options = { limits, label, hasResponseHeaders: true, refresh: canRefresh ? refresh : undefined }
+    const options = { budget, label, hasResponseHeaders: true, refresh: canRefresh ? refresh : undefined }
     const controller = new AdmissionController(client, options)
-    const acquire = (sizeBytes = 1000) => controller.acquire({ model, sizeBytes, ...scope })
+    const acquire = (promptTokens = 250, more = {}) => controller.acquire({ model, promptTokens, ...scope, ...more })
 
     /** Sends one request that takes two seconds. Returns the refusal, if there is one. */
-    async function send(costUsd = 0.01, sizeBytes = undefined) {
-      const outcome = await acquire(sizeBytes)
+    async function send(costUsd = 0.01, more = {}) {
+      const outcome = await acquire(costUsd * 1e6, more)
       if (outcome.type === 'refused') return outcome
       const startedAtMs = clock.now()
-      const tokens = { input: costUsd * 1e6, cacheRead: 0, cacheWrite: 0, output: 0 }
+      const tokens = { input: costUsd * 1e6, cacheRead: 0, cacheWrite: 0, output: 0, ...more.tokens }
       const charge = { ...plan.charge({ model, tokens, ...scope }), ...state.headers }
       requests.push({ atMs: startedAtMs - startMs, percent: charge.usedPercent, ...charge })
       await clock.sleep(SECOND)
       const { info, windows: readings } = parseHeaders(charge.unified, charge.status)
       outcome.report(parseLimitInfo(info, readings), { startedAtMs, arrivedAtMs: clock.now() })
+      if (charge.status === 200) outcome.completeReport()
       await clock.sleep(SECOND)
       charge.finish()
-      if (charge.status === 200) outcome.settle({ costUsd })
+      if (charge.status === 200) outcome.settle({ tokens })
       else outcome.release()
       await clock.sleep(10)
       return undefined
@@ -99,6 +98,7 @@ export function createFleet(windows: object, setup = {}) {
   return {
     clock,
     plan,
+    store: memory,
     state,
     requests,
     startRun,

@@ -1,14 +1,20 @@
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { expect, inject, it } from 'vitest'
-import { COMMAND, createFixture, createResponse, startProcess, startTestMock } from '../harness.js'
+import { callRead } from '../budget-harness.js'
+import { COMMAND, createFixture, createResponse, runOnMock, startProcess, startTestMock } from '../harness.js'
 import { createProject, HAS_NODE_22 } from './project.js'
 
 const ADAPTER = '@agentclientprotocol/claude-agent-acp'
 
 /** Acts as the editor for one prompt. Returns each `usedPercent` that the adapter pushed, and what it logged. */
-async function promptOverAcp(directory: string, env = {}, { responses = [createResponse(0.24)], wrapper = [] } = {}) {
+async function promptOverAcp(
+  directory: string,
+  env = {},
+  { responses = [createResponse(0.24)], wrapper = [], setUp = [] } = {},
+) {
   const mock = await startTestMock(createFixture(responses))
+  if (setUp.length > 0) expect((await runOnMock(mock, COMMAND, setUp)).code).toBe(0)
   const { child, ended } = startProcess(
     process.execPath,
     [...wrapper, join(directory, 'node_modules/.bin/claude-agent-acp')],
@@ -44,18 +50,23 @@ async function promptOverAcp(directory: string, env = {}, { responses = [createR
 }
 
 it.skipIf(!HAS_NODE_22)(
-  'the unmodified ACP adapter is stopped by run, and reports usedPercent once its SDK is patched',
+  'the unmodified ACP adapter is stopped by run and by enable, and reports usedPercent once its SDK is patched',
   async () => {
     const dependencies = { [ADAPTER]: '0.117.1', 'agent-sdk-rate-limits': inject('sources').tarball }
     const project = await createProject('npm 11', { 'package.json': { private: true, dependencies } })
     await project.sh('npm install')
     expect(await promptOverAcp(project.directory)).toMatchObject({ stopReason: 'end_turn', percents: [] })
 
-    const read = { tools: [{ name: 'Read', input: { file_path: 'notes.txt' } }] }
-    const responses = [0.8, 0.9, 0.95].map((utilization) => createResponse(utilization, read))
+    const responses = [0.8, 0.9, 0.95].map((utilization) => createResponse(utilization, callRead()))
     const wrapper = [COMMAND, 'run', 'work', '--max', '90', '--', process.execPath]
     expect(await promptOverAcp(project.directory, {}, { responses, wrapper })).toMatchObject({
       code: 75,
+      requestCount: 2,
+      error: expect.stringContaining('five_hour is at 90%'),
+    })
+
+    const setUp = ['enable', 'work', '--max', '90']
+    expect(await promptOverAcp(project.directory, {}, { responses, setUp })).toMatchObject({
       requestCount: 2,
       error: expect.stringContaining('five_hour is at 90%'),
     })

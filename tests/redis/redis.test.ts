@@ -44,7 +44,7 @@ describe('redis', () => {
     await waitUntil(second.getPercents).toEqual({ five_hour: 7 })
     await second.report(8)
     await waitUntil(first.getPercents).toEqual({ five_hour: 8 })
-    expect(warnings).toEqual([expect.stringContaining('Redis'), expect.stringMatching(/Redis|deleted|notifications/)])
+    expect(warnings).toEqual([expect.stringContaining('Redis'), expect.stringContaining('Redis')])
   })
 })
 

@@ -1,39 +1,37 @@
 // `run` with the real CLI and no terminal.
-import { existsSync, mkdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { getBundledCli, getStockRelease } from '../../scripts/lib/development-sdk.js'
-import { waitUntil } from '../account-harness.js'
 import { callBash } from '../budget-harness.js'
-import { COMMAND, LATEST, listProcessesWithHome, NATIVE_WITH_PRELOAD, useProject } from '../harness.js'
-import { CLAUDE, CLAUDE_OPTIONS, listChannels, PRINT_COMMAND, runCommand, startCommand, startPlan } from './harness.js'
-
-const LONG_TASK = [callBash('true', { repeat: 40 }), { text: 'All done.' }]
-const RUN = ['run', 'work', '--max', '90']
-const toShellCommand = (words: string[]) => words.map((word) => `'${word}'`).join(' ')
+import { COMMAND, LATEST, NATIVE_WITH_PRELOAD, useProject } from '../harness.js'
+import {
+  CLAUDE,
+  CLAUDE_OPTIONS,
+  LONG_TASK,
+  listChannels,
+  PRINT_COMMAND,
+  RUN,
+  runCommand,
+  startPlan,
+  toShellCommand,
+} from './harness.js'
 
 describe('claude -p', () => {
-  it('run: stops at the limit with exit code 75, stores the usage, and starts nothing while it is spent', async () => {
-    const mock = await startPlan(70, LONG_TASK)
-    const first = await runCommand(mock, [...RUN, '--label', 'nightly', '--', ...PRINT_COMMAND])
-    expect(first).toMatchObject({ code: 75, stderr: expect.stringMatching(/spent until .*five_hour is at 90%/) })
-    expect(first.stdout).toContain('five_hour is at 90%')
-    const second = await runCommand(mock, [...RUN, '--', 'touch', 'started'])
-    expect({
-      code: second.code,
-      hasStarted: existsSync(join(mock.home, 'started')),
-      requests: mock.countRequests(),
-      channels: listChannels(mock),
-    }).toEqual({ code: 75, hasStarted: false, requests: 4, channels: [] })
-    const { byLabel } = JSON.parse((await runCommand(mock, ['usage', 'work', '--by-label', '--json'])).stdout)
-    expect(Object.keys(byLabel.five_hour.labels)).toEqual(['nightly'])
-  })
-
   it('wait: pauses, says until when, and finishes after the reset', async () => {
     const mock = await startPlan(85, [callBash(), { text: 'All done.' }], {}, { reset: '+4s' })
-    const { code, stdout, stderr } = await runCommand(mock, [...RUN, '--wait', '--', ...PRINT_COMMAND])
+    const { code, stdout, stderr } = await runCommand(mock, [
+      ...RUN,
+      '--wait',
+      '--label',
+      'night',
+      '--',
+      ...PRINT_COMMAND,
+    ])
     expect({ code, stdout, paid: mock.countPaid() }).toEqual({ code: 0, stdout: 'All done.\n', paid: 0 })
-    expect(stderr).toMatch(/^agent-sdk-rate-limits: Paused until \d\d:\d\d: five_hour is at 90%/m)
+    expect(stderr).toMatch(
+      /^agent-sdk-rate-limits: \d\d:\d\d night: Paused until \d\d:\d\d: five_hour is at 90%.*\n.* night: Resumed\.$/m,
+    )
     expect(mock.listRequests().map(({ usedPercent }) => usedPercent)).toEqual([85, 0])
   })
 
@@ -79,49 +77,6 @@ describe('claude -p', () => {
     expect(refused.stderr).toContain('an API key pays')
     expect((await runCommand(mock, [...RUN, '--when-unknown', 'run', '--', ...PRINT_COMMAND])).code).toBe(0)
   })
-
-  it("policy: under a Team login's guard it stops at the limit with what the policy allows", async () => {
-    const mock = await startPlan(70, LONG_TASK, { login: 'team' })
-    const { code, stdout } = await runCommand(mock, [...RUN, '--', ...PRINT_COMMAND])
-    expect({ code, stdout, requests: mock.countRequests() }).toEqual({
-      code: 75,
-      stdout: expect.stringContaining('five_hour is at 90%'),
-      requests: 4,
-    })
-  })
-
-  it('policy: where the policy lets it reach no host, the session makes no request and says why', async () => {
-    const mock = await startPlan(0, LONG_TASK, { login: 'enterprise' })
-    const { code, stdout } = await runCommand(mock, [...RUN, '--', ...PRINT_COMMAND])
-    expect({ code, stdout, requests: mock.countRequests() }).toEqual({
-      code: 75,
-      stdout: expect.stringContaining('cannot be enforced'),
-      requests: 0,
-    })
-  })
-
-  it('fail-closed: a CLI whose host is killed begins no request', async () => {
-    const mock = await startPlan(85, LONG_TASK, {}, { reset: '+1h' })
-    const { child, output } = startCommand(mock, [...RUN, '--wait', '--', ...PRINT_COMMAND])
-    child.stdin.end()
-    await waitUntil(() => output.stderr, 30_000).toContain('Paused')
-    const [channel] = listChannels(mock)
-    expect(statSync(join(mock.home, channel)).mode & 0o777).toBe(0o700)
-    child.kill('SIGKILL')
-    await waitUntil(() => listProcessesWithHome(mock.home), 30_000).toEqual([])
-    expect({ requests: mock.countRequests(), stdout: output.stdout }).toEqual({
-      requests: 1,
-      stdout: expect.stringContaining('its host cannot be reached'),
-    })
-  })
-
-  it('fail-closed: a CLI that outlives the command begins no request', async () => {
-    const mock = await startPlan(0, [callBash('touch started; sleep 4'), ...LONG_TASK])
-    const script = `${toShellCommand(PRINT_COMMAND)} > output 2>&1 & while [ ! -e started ]; do sleep 0.1; done`
-    await runCommand(mock, [...RUN, '--', 'sh', '-c', script])
-    await waitUntil(() => listProcessesWithHome(mock.home), 30_000).toEqual([])
-    expect(mock.countRequests()).toBe(1)
-  })
 })
 
 describe('an unmodified SDK program', () => {
@@ -159,19 +114,11 @@ describe('the command', () => {
     })
   })
 
-  it.each(['SIGTERM', 'SIGINT', 'SIGHUP'])(
-    'gets %s, and run ends as it does and removes the channel',
-    async (signal) => {
-      const mock = await startPlan(0, [{}])
-      const { child, output, ended } = startCommand(mock, [...RUN, '--', 'sh', '-c', 'echo ready; exec sleep 60'])
-      await waitUntil(() => output.stdout).toBe('ready\n')
-      child.kill(signal)
-      expect({ signal: (await ended).signal, channels: listChannels(mock) }).toEqual({ signal, channels: [] })
-    },
-  )
-
   it.each([
     [['work', '--maxx', '80', '--', 'true'], 2, '--maxx'],
+    [['work', '--lable', 'a', '--', 'true'], 2, 'Did you mean --label?'],
+    [['work', '--max', '120', '--', 'true'], 2, 'needs --allow-overage'],
+    [['work', '--', CLAUDE, '--bg', 'Go.'], 2, 'enable'],
     [['work', 'true'], 2, 'needs "--"'],
     [['work', '--'], 2, 'needs a command'],
     [['--', 'true'], 2, 'one account name'],

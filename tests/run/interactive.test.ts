@@ -6,15 +6,22 @@ import { expect, it, onTestFinished } from 'vitest'
 import { waitUntil } from '../account-harness.js'
 import { callBash } from '../budget-harness.js'
 import { COMMAND } from '../harness.js'
-import { CLAUDE, CLAUDE_OPTIONS, listChannels, runCommand, startPlan } from './harness.js'
+import {
+  addClaudeToPath,
+  CLAUDE,
+  CLAUDE_OPTIONS,
+  listChannels,
+  listRuns,
+  runCommand,
+  skipOnboarding,
+  startPlan,
+} from './harness.js'
 
 const TMUX = execFileSync('sh', ['-c', 'command -v tmux'], { encoding: 'utf8' }).trim()
 
 /** Starts `command` in a tmux server of its own, and sends the prompt. */
 async function startSession(mock, command: string[]) {
-  const projects = { [mock.home]: { hasTrustDialogAccepted: true } }
-  const state = { hasCompletedOnboarding: true, theme: 'dark', projects }
-  writeFileSync(join(mock.env.CLAUDE_CONFIG_DIR, '.claude.json'), JSON.stringify(state))
+  skipOnboarding(mock)
   const options = { cwd: mock.home, env: { ...mock.env, LANG: 'C.UTF-8' }, encoding: 'utf8' }
   const runTmux = (...args: string[]) => execFileSync(TMUX, ['-S', join(mock.home, 'tmux'), ...args], options)
   runTmux('new-session', '-d', '-x', '140', '-y', '30', ...command, ';', 'set', 'remain-on-exit', 'on')
@@ -55,6 +62,34 @@ it('run: a stopped session shows why, stays usable, and exits 75', async () => {
   await type('/exit')
   await waitForScreen(/Pane is dead \(status 75/)
   expect({ paid: mock.countPaid(), channels: listChannels(mock) }).toEqual({ paid: 0, channels: [] })
+})
+
+it('slash-command: in an enabled session it shows the budget and ends a wait, and the run is recorded', async () => {
+  const mock = await startPlan(85, [callBash(), { text: 'All done.' }])
+  addClaudeToPath(mock)
+  await runCommand(mock, ['enable', 'work', '--max', '90', '--wait'])
+  const { waitForScreen, type } = await startSession(mock, [CLAUDE, ...CLAUDE_OPTIONS])
+  await waitForScreen(/Paused until .*\/plan-budget continue/s)
+  await type('/plan-budget')
+  await waitForScreen(/five_hour: 9\d%, limit 90%/)
+  expect(await listRuns(mock)).toMatchObject([{ state: 'waiting', reason: 'limit' }])
+  await type('/plan-budget continue')
+  await waitForScreen(/All done\./)
+  await type('/exit')
+  await waitUntil(() => listRuns(mock)).toMatchObject([{ state: 'finished' }])
+  expect(mock.countPaid()).toBe(0)
+})
+
+it('run: a session that a person takes past a stop exits as its command does', async () => {
+  const mock = await startPlan(80, [callBash('true', { repeat: 9 })])
+  const { waitForScreen, type } = await startSession(mock, createRunCommand('--no-wrap-up'))
+  await waitForScreen(/is spent until.*\/plan-budget\s+continue/s)
+  await type('/plan-budget continue')
+  await waitForScreen(/limits are lifted/)
+  await type('Other.')
+  await waitUntil(() => mock.listRequests().filter(({ step }) => step === 1)).toHaveLength(1)
+  await type('/exit')
+  await waitForScreen(/Pane is dead \(status 0/)
 })
 
 it('status-line: with the documented setting, interactive use reaches the account', async () => {

@@ -6,13 +6,12 @@ import { openSharedAccount } from '../../../src/account/open.js'
 import { redisStore } from '../../../src/account/stores/redis.js'
 import type { Admission } from '../../../src/budget/admission.js'
 import { AdmissionController } from '../../../src/budget/admission-controller.js'
-import { parseBudget } from '../../../src/usage/parse-budget.js'
 import type { Report } from '../../../src/usage/report.js'
 import { getMonotonicMs } from '../statistics.js'
+import { BENCH_REQUEST, BENCH_TOKENS } from '../workload.js'
 
 const [role = '', countText, url] = process.argv.slice(2)
 const count = Number(countText)
-const REQUEST = { model: 'claude-sonnet-4-5', sizeBytes: 20_000 }
 const REQUEST_MS = 1000
 const redis = url ? await (await import('redis')).createClient({ url }).connect() : undefined
 const account = await openSharedAccount('work', { store: redis && redisStore(redis) })
@@ -27,7 +26,7 @@ const createReport = (percent: number): Report => ({
 /** Makes one request of a cent that takes `durationMs`, on a plan that rises by a point per second. Returns the time that its admission took. */
 async function simulateRequest(controller: AdmissionController, durationMs: number): Promise<number> {
   const startMs = getMonotonicMs()
-  const admission = await controller.acquire(REQUEST)
+  const admission = await controller.acquire(BENCH_REQUEST)
   const [admissionMs, startedAtMs] = [getMonotonicMs() - startMs, Date.now()]
   if (admission.type === 'refused') throw new Error(admission.message)
   if (durationMs > 0) await sleep(durationMs / 2)
@@ -36,12 +35,12 @@ async function simulateRequest(controller: AdmissionController, durationMs: numb
     arrivedAtMs: Date.now(),
   })
   if (durationMs > 0) await sleep(durationMs / 2)
-  admission.settle({ costUsd: 0.01 })
+  admission.settle({ tokens: BENCH_TOKENS })
   return admissionMs
 }
 
 const createController = (label: string): AdmissionController =>
-  new AdmissionController(client, { limits: parseBudget({ maxPercent: 90 }), label, hasResponseHeaders: true })
+  new AdmissionController(client, { budget: { maxPercent: 90 }, label, hasResponseHeaders: true })
 
 const ROLES: Record<string, () => Promise<void>> = {
   async listen() {},
@@ -80,7 +79,7 @@ account.onChange(({ rateLimits: [window] }) => {
 })
 const controller = createController(String(process.pid))
 // The first admission of a process also loads and compiles code, which a query does while its CLI starts.
-if (role === 'request') ((await controller.acquire(REQUEST)) as Admission).release()
+if (role === 'request') ((await controller.acquire(BENCH_REQUEST)) as Admission).release()
 console.log('ready')
 await once(process.stdin.resume(), 'end')
 const workStartMs = Date.now()

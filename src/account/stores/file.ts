@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, watch } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, watch } from 'node:fs'
 import { basename, join, resolve } from 'node:path'
 import envPaths from 'env-paths'
 import type { AccountStore } from '../public-types.js'
@@ -46,13 +46,22 @@ export function listStoredNames(directory = getStateDirectory()): string[] {
   return files.flatMap((file) => parseName(readText(join(directory, file)))).sort()
 }
 
+export function removeStoredName(directory: string, name: string): void {
+  rmSync(getFilePath(directory, name), { force: true })
+}
+
+const directories = new WeakMap<AccountStore, string>()
+
+/** Returns undefined unless `store` is a file store. */
+export const getStoreDirectory = (store: AccountStore): string | undefined => directories.get(store)
+
 /** Loaded on demand, because many commands only read. */
 const loadWriter = () => import('./locked-write.js')
 
 /** One small file per account. */
 export function fileStore(directory = getStateDirectory()): AccountStore {
   const createDirectory = (): unknown => mkdirSync(directory, { recursive: true, mode: 0o700 })
-  return {
+  const store: AccountStore = {
     read: async (name) => readText(getFilePath(directory, name)),
     prepare: () => void loadWriter().catch(() => {}),
     async update(name, change) {
@@ -74,4 +83,6 @@ export function fileStore(directory = getStateDirectory()): AccountStore {
       return () => watcher.close()
     },
   }
+  directories.set(store, directory)
+  return store
 }

@@ -1,6 +1,8 @@
 // agent-sdk-rate-limits/redis
+
 import { createHash } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { getBackoffMs } from '../../usage/backoff.js'
 import type { AccountStore } from '../public-types.js'
 
 type Subscriber = {
@@ -33,7 +35,7 @@ redis.call('SET', KEYS[1], ARGV[2])
 redis.pcall('PUBLISH', KEYS[1], '')
 return '+'`
 
-const MAX_RETRY_DELAY_MS = 250
+const [FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS] = [4, 250]
 const CATCH_UP_INTERVAL_MS = 5000
 
 const clientsWithErrorListener = new WeakSet<RedisClient>()
@@ -96,7 +98,7 @@ export function redisStore(client: RedisClient): AccountStore {
         // Text that is not valid UTF-8 does not match its own hash.
         if (reply.slice(1) === text) throw new Error('the stored record is not valid UTF-8')
         // Without a random delay, the writers that lost would collide again.
-        await sleep(Math.random() * Math.min(4 * 2 ** attempt, MAX_RETRY_DELAY_MS))
+        await sleep(Math.random() * getBackoffMs(attempt, FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS))
       }
     },
     async watch(name, onChange, onError) {

@@ -1,130 +1,198 @@
+import { EventEmitter } from 'node:events'
 import type { AccountClient } from '../../account/client.js'
 import { waitForChange } from '../../account/wait.js'
 import { getErrorMessage } from '../../base/errors.js'
 import type { Admission, AdmissionRequest, Refusal } from '../../budget/admission.js'
-import type { AdmissionController } from '../../budget/admission-controller.js'
-import { MAX_HOLD_MS } from '../../budget/wait-allowance.js'
+import type { AcquireOptions, AdmissionController } from '../../budget/admission-controller.js'
+import { SUBAGENT_DENIAL } from '../../budget/wrap-up.js'
 import { SYSTEM_CLOCK } from '../../sdk/clock.js'
 import { HEADER_LINE_TYPE, type HeaderLine } from '../../sdk/sources/header-line.js'
 import { parseHeaders } from '../../sdk/sources/headers.js'
 import { parseLimitInfo } from '../../sdk/sources/limit-info.js'
-import { HEARTBEAT_INTERVAL_MS, LONG_POLL_MS, type Messages, type Settlement } from './protocol.js'
+import type { Clock } from '../../usage/timeline.js'
+import { OpenRequests } from './open-requests.js'
+import { LONG_POLL_MS, type Message, type Messages, type SessionSettings } from './protocol.js'
 
-export type InterceptorEvents = {
-  onConnect?(isInteractive: boolean): void
+/** One budget that applies to the session. */
+export type Gate = { controller: AdmissionController; client: AccountClient }
+
+export type InterceptorOptions = {
+  clock?: Clock
+  /** Whether turns and wrap-ups come from the plugin. By import, the SDK's hooks report them. */
+  followsTurns?: boolean
   /** Called before a request is decided. It can return an admission that the SDK hooks already hold for it. */
   onRequest?(): Admission | undefined
   onResponse?(line: HeaderLine): void
   onRefusal?(refusal: Refusal): void
-  /** Returns the text that a session shows while the run is waiting, or undefined if it is not. */
-  describeWait?(): string | undefined
+  /** Returns the text that the session shows for a pause or a refusal. */
+  describe?(outcome: Pick<Refusal, 'state' | 'message'>): string
 }
 
-type RequestState =
-  | { type: 'pending'; cancellation: AbortController; outcome?: Admission | Refusal }
-  | { type: 'admitted'; admission: Admission; startedAtMs: number }
+type Acquisition = { cancellation: AbortController; outcome?: Admission[] | Refusal }
 
-/** A CLI that sends no heartbeat for this long is taken for dead. */
-const HEARTBEAT_TIMEOUT_MS = 4 * HEARTBEAT_INTERVAL_MS
-/** A smaller request is a side request, such as a title, whose response need not have limit headers. */
-const MIN_CONVERSATION_BYTES = 10_000
-
-/** Turns the interceptor plugin's messages into calls of the admission controller. */
+/** Turns the interceptor plugin's messages into calls of the admission controllers. */
 export class InterceptorAdapter {
-  readonly #controller: AdmissionController
-  readonly #client: Pick<AccountClient, 'changes' | 'identifyOrganization'>
-  readonly #events: InterceptorEvents
-  readonly #requests = new Map<string, RequestState & { heartbeat: NodeJS.Timeout }>()
+  readonly #gates: readonly Gate[]
+  readonly #options: InterceptorOptions
+  readonly #clock: Clock
+  readonly #changes = new EventEmitter().setMaxListeners(0)
+  readonly #acquisitions = new Map<string, Acquisition>()
+  readonly #requests = new OpenRequests()
 
-  constructor(controller: AdmissionController, client: AccountClient, events: InterceptorEvents) {
-    this.#controller = controller
-    this.#client = client
-    this.#events = events
+  /** Requests pass `gates` in order, so those that take leases should be last. */
+  constructor(gates: readonly Gate[], options: InterceptorOptions = {}) {
+    this.#gates = gates
+    this.#options = options
+    this.#clock = options.clock ?? SYSTEM_CLOCK
+    for (const { client } of gates) client.changes.on('change', () => this.#changes.emit('change'))
   }
 
-  readonly handleMessage = async (type: string, message: unknown, signal: AbortSignal): Promise<object> => {
+  /** Everything but an admission takes effect before this returns, so messages keep their order. */
+  readonly handleMessage = async (message: Message): Promise<object> => {
     try {
-      if (type === 'admit') return await this.#admit(message as Messages['admit']['request'], signal)
-      if (type === 'response') return this.#recordResponse(message as Messages['response']['request'])
-      if (type === 'settle') return this.#settle(message as Messages['settle']['request'])
-      this.#events.onConnect?.((message as Messages['connect']['request']).isInteractive)
-      return { holdTimeoutMs: this.#controller.limits?.whenSpent === 'wait' ? MAX_HOLD_MS : undefined }
+      return (await this.#dispatch(message)) ?? {}
     } catch (error) {
-      this.#controller.fail(getErrorMessage(error))
+      for (const { controller } of this.#gates) controller.fail(getErrorMessage(error))
       throw error
     }
   }
 
   /** Ends every request. One that was sent counts at its predicted cost. */
   close(): void {
-    for (const id of this.#requests.keys()) this.#end({ id, isServed: true })
+    for (const id of this.#acquisitions.keys()) this.#cancel(id)
+    this.#requests.assumeEnded(() => true)
   }
 
-  #setState(id: string, state: RequestState): void {
-    clearTimeout(this.#requests.get(id)?.heartbeat)
-    const timeoutMs = HEARTBEAT_TIMEOUT_MS + (state.type === 'pending' ? LONG_POLL_MS : 0)
-    this.#requests.set(id, {
-      ...state,
-      heartbeat: setTimeout(() => this.#end({ id, isServed: true }), timeoutMs).unref(),
-    })
+  #dispatch(message: Message): object | Promise<object> | undefined {
+    if (message.type === 'admit') return this.#admit(message)
+    if (message.type === 'prepare') return this.#prepare(message)
+    if (message.type === 'response') return this.#recordResponse(message)
+    if (message.type === 'tool') return this.#checkTool(message)
+    if (message.type === 'complete') return this.#completeTurn(message)
+    if (message.type === 'cancel') this.#cancel(message.id)
+    if (message.type === 'settle') {
+      for (const { client } of this.#gates) client.identifyPlan(message.planType)
+      this.#requests.settle(message)
+    }
+    return undefined
   }
 
-  #end({ id, isServed, costUsd }: Settlement): void {
-    const state = this.#requests.get(id)
-    if (!state) return
-    this.#requests.delete(id)
-    clearTimeout(state.heartbeat)
-    if (state.type === 'pending') {
-      state.cancellation.abort()
-      if (state.outcome?.type === 'admitted') state.outcome.release()
-    } else if (isServed) state.admission.settle({ costUsd })
-    else state.admission.release()
+  #getSettings(): SessionSettings {
+    const limits = this.#gates.map(({ controller }) => controller.limits)
+    return {
+      mayWait: limits.some((each) => each?.whenSpent === 'wait'),
+      wrapsUp: this.#options.followsTurns === true && limits.some((each) => each?.wrapUp),
+    }
   }
 
-  #settle({ settlements, openIds }: Messages['settle']['request']): object {
-    for (const settlement of settlements) this.#end(settlement)
-    for (const id of openIds) this.#requests.get(id)?.heartbeat.refresh()
+  #prepare({ sessionId }: Messages['prepare']['request']): Messages['prepare']['reply'] {
+    const notes =
+      sessionId && this.#options.followsTurns
+        ? this.#gates.map(({ controller }) => controller.beginTurn(sessionId))
+        : []
+    return { ...this.#getSettings(), note: notes.find(Boolean) }
+  }
+
+  #checkTool({ agent, startsSubagent }: Messages['tool']['request']): Messages['tool']['reply'] {
+    const note = this.#gates.map(({ controller }) => controller.takeWrapUpNote(agent)).find(Boolean)
+    const isDenied = startsSubagent && this.#gates.some(({ controller }) => controller.isWrappingUp)
+    return { note, denial: isDenied ? SUBAGENT_DENIAL : undefined }
+  }
+
+  async #completeTurn({ agent }: Messages['complete']['request']): Promise<object> {
+    this.#requests.assumeEnded(
+      ({ admissions: [first], state }) => state === 'streaming' && first?.request.agent === agent,
+    )
+    if (agent !== undefined || !this.#options.followsTurns) return {}
+    for (const { controller } of this.#gates) controller.endTurn()
+    await Promise.all(this.#gates.map(({ client }) => client.sync()))
     return {}
   }
 
-  async #acquire(id: string, request: AdmissionRequest, canWait: boolean): Promise<void> {
-    const cancellation = new AbortController()
-    this.#setState(id, { type: 'pending', cancellation })
-    const outcome =
-      this.#events.onRequest?.() ??
-      (await this.#controller
-        .acquire(request, { signal: cancellation.signal, canWait })
-        .catch((error: unknown) => this.#controller.fail(getErrorMessage(error))))
-    const state = this.#requests.get(id)
-    if (state?.type === 'pending') state.outcome = outcome
-    else if (outcome.type === 'admitted') outcome.release()
-    this.#client.changes.emit('change')
+  #cancel(id: string): void {
+    const { cancellation, outcome } = this.#acquisitions.get(id) ?? {}
+    this.#acquisitions.delete(id)
+    cancellation?.abort()
+    if (Array.isArray(outcome)) for (const admission of outcome) admission.release()
+    this.#requests.release(id)
+    this.#changes.emit('change')
+  }
+
+  async #acquireAll(request: AdmissionRequest, options: AcquireOptions): Promise<Admission[] | Refusal> {
+    const controllers = this.#gates.map(({ controller }) => controller)
+    for (;;) {
+      // No lease is held while a later budget waits.
+      for (const controller of controllers.slice(1)) {
+        const refusal = await controller.waitForRoom(request, options)
+        if (refusal) return refusal
+      }
+      const admissions: Admission[] = []
+      let refusal: Refusal | undefined
+      for (const controller of controllers) {
+        const outcome = refusal ?? (await controller.acquire(request, options))
+        if (outcome.type === 'refused') refusal = outcome
+        else admissions.push(outcome)
+      }
+      // An earlier budget can be spent by the time a later one's queue has moved.
+      const isOutdated = (controller: AdmissionController, index: number): boolean =>
+        !admissions[index]?.isProbe && controller.findRefusal(request) !== undefined
+      if (!refusal && !controllers.slice(0, -1).some(isOutdated)) return admissions
+      for (const admission of admissions) admission.release()
+      if (refusal) return refusal
+    }
+  }
+
+  async #acquire({ id, request, canWait }: Messages['admit']['request']): Promise<void> {
+    const acquisition: Acquisition = { cancellation: new AbortController() }
+    this.#acquisitions.set(id, acquisition)
+    // A request must not queue behind its own conversation's last one, if the CLI has not reported that.
+    this.#requests.assumeEnded(({ admissions: [first], state }) => {
+      return (
+        state === 'streaming' &&
+        first?.request.agent === request.agent &&
+        first?.request.conversation === request.conversation
+      )
+    })
+    const held = this.#options.onRequest?.()
+    acquisition.outcome = held
+      ? [held]
+      : await this.#acquireAll(request, { signal: acquisition.cancellation.signal, canWait }).catch(
+          (error: unknown) => {
+            const [refusal] = this.#gates.map(({ controller }) =>
+              controller.recordStop(controller.fail(getErrorMessage(error))),
+            )
+            return refusal
+          },
+        )
+    if (!this.#acquisitions.has(id) && Array.isArray(acquisition.outcome))
+      for (const admission of acquisition.outcome) admission.release()
+    this.#changes.emit('change')
   }
 
   /** Replies when the request is decided, when the reason for its wait changes, or after `LONG_POLL_MS`. */
-  async #admit(message: Messages['admit']['request'], signal: AbortSignal): Promise<Messages['admit']['reply']> {
-    const { id, canWait, settlements, shownMessage, model, isFast, sizeBytes, otherPayer } = message
-    for (const settlement of settlements) this.#end(settlement)
-    if (!this.#requests.has(id)) void this.#acquire(id, { model, isFast, sizeBytes, otherPayer }, canWait)
-    this.#requests.get(id)?.heartbeat.refresh()
-    signal.addEventListener('abort', () => this.#end({ id, isServed: false }))
-
-    for (const deadlineMs = Date.now() + LONG_POLL_MS; ; ) {
-      const state = this.#requests.get(id)
-      if (state?.type !== 'pending') return { type: 'refused', message: 'The request was cancelled.' }
-      const { outcome } = state
-      if (outcome?.type === 'admitted') {
-        this.#setState(id, { type: 'admitted', admission: outcome, startedAtMs: Date.now() })
-        return { type: 'admitted' }
-      }
+  async #admit(message: Messages['admit']['request']): Promise<Messages['admit']['reply']> {
+    const { id, shownMessage } = message
+    const { describe = ({ message: text }) => text, onRefusal } = this.#options
+    if (!this.#acquisitions.has(id) && !this.#requests.get(id)) void this.#acquire(message)
+    for (const deadlineMs = this.#clock.now() + LONG_POLL_MS; ; ) {
+      const [settings, acquisition] = [this.#getSettings(), this.#acquisitions.get(id)]
+      if (this.#requests.get(id)) return { ...settings, type: 'admitted' }
+      if (!acquisition) return { ...settings, type: 'refused', message: 'The request was cancelled.' }
+      const { outcome } = acquisition
       if (outcome) {
-        this.#end({ id, isServed: false })
-        this.#events.onRefusal?.(outcome)
-        return { type: 'refused', message: outcome.message }
+        this.#acquisitions.delete(id)
+        if (Array.isArray(outcome)) {
+          this.#requests.add(id, outcome, this.#clock.now())
+          return { ...settings, type: 'admitted' }
+        }
+        onRefusal?.(outcome)
+        return { ...settings, type: 'refused', message: describe(outcome) }
       }
-      const waitMessage = this.#events.describeWait?.()
-      if (waitMessage !== shownMessage || Date.now() >= deadlineMs) return { type: 'pending', message: waitMessage }
-      await waitForChange({ clock: SYSTEM_CLOCK, changes: this.#client.changes }, deadlineMs - Date.now())
+      const pause = this.#gates.map(({ controller }) => controller.getPause()).find(Boolean)
+      const pauseMessage = pause && describe(pause)
+      if (pauseMessage !== shownMessage || this.#clock.now() >= deadlineMs)
+        return { ...settings, type: 'pending', message: pauseMessage }
+      await waitForChange({ clock: this.#clock, changes: this.#changes }, deadlineMs - this.#clock.now())
     }
   }
 
@@ -133,25 +201,43 @@ export class InterceptorAdapter {
     status,
     headers,
     organization,
+    requestId,
   }: Messages['response']['request']): Messages['response']['reply'] {
-    const state = this.#requests.get(id)
-    if (state?.type !== 'admitted') return { shouldRetry: false }
-    const { admission, startedAtMs } = state
-    const { request } = admission
-    if (status > 0) {
-      const timing = { startedAtMs, arrivedAtMs: Date.now() }
-      const { info, windows } = parseHeaders(headers, status)
-      if (organization && !request.otherPayer) this.#client.identifyOrganization(organization)
-      admission.report(parseLimitInfo(info, windows), timing)
-      this.#events.onResponse?.({ type: HEADER_LINE_TYPE, status, headers, ...timing })
+    const sent = this.#requests.get(id)
+    const request = sent?.admissions[0]?.request
+    if (!sent || !request) return { shouldRetry: false }
+    // The server may have served a request whose response never came.
+    if (status === 0) {
+      this.#requests.settle({ id })
+      return { shouldRetry: false }
     }
-    if (status !== 200) this.#end({ id, isServed: false })
-    else if (!request.otherPayer && (request.sizeBytes ?? MIN_CONVERSATION_BYTES) >= MIN_CONVERSATION_BYTES) {
-      this.#controller.coverage.recordCompleteResponse()
+    const timing = { startedAtMs: sent.startedAtMs, arrivedAtMs: this.#clock.now() }
+    const { info, windows } = parseHeaders(headers, status)
+    const report = parseLimitInfo(info, windows)
+    if (organization && !request.otherPayer)
+      for (const { client } of this.#gates) client.identifyOrganization(organization)
+    for (const admission of sent.admissions) {
+      admission.report(report, timing)
+      if (status === 200) admission.completeReport()
     }
-    const refusal = status === 429 ? this.#controller.findRefusal(request) : undefined
-    const shouldRetry = refusal !== undefined && this.#controller.wouldWait(refusal)
-    if (refusal?.state.state === 'spent' && !shouldRetry) this.#events.onRefusal?.(refusal)
-    return { shouldRetry }
+    this.#options.onResponse?.({ type: HEADER_LINE_TYPE, status, headers, ...timing })
+    if (status === 200) Object.assign(sent, { state: 'streaming', requestId })
+    else this.#requests.release(id)
+    // A 429 that names no limit is throttling, which the CLI handles.
+    return { shouldRetry: status === 429 && report.status !== undefined && this.#handleRejection(request) }
+  }
+
+  /** Returns whether the request can wait out its rejection. */
+  #handleRejection(request: AdmissionRequest): boolean {
+    const spent = this.#gates.flatMap(({ controller }) => {
+      const refusal = controller.findRefusal(request)
+      return refusal?.state.state === 'spent' ? { controller, refusal } : []
+    })
+    const stop = spent.find(({ controller, refusal }) => !controller.wouldWait(refusal))
+    if (stop) {
+      stop.controller.recordStop(stop.refusal)
+      this.#options.onRefusal?.(stop.refusal)
+    }
+    return spent.length > 0 && !stop
   }
 }

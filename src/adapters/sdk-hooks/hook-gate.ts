@@ -1,12 +1,15 @@
 import { getErrorMessage } from '../../base/errors.js'
 import type { AdmissionRequest, Refusal } from '../../budget/admission.js'
+import { SUBAGENT_DENIAL } from '../../budget/wrap-up.js'
 import { type Fields, toRecord } from '../../sdk/fields.js'
 import type { HookCall } from './hook-options.js'
-import type { AgentId } from './response-tracker.js'
+import { type AgentId, toAgentName } from './response-tracker.js'
 import { CONTINUATION_PROMPT, type Run } from './run.js'
 
 /** Tools that make model requests of their own. */
 const REQUESTING_TOOLS = /^(Agent|Task|Skill|SendMessage|Workflow|WebFetch|WebSearch)$/
+
+const SUBAGENT_TOOLS = /^(Agent|Task|Workflow)$/
 
 const measureBytes = (value: unknown): number => JSON.stringify(value)?.length ?? 0
 
@@ -18,7 +21,15 @@ function requestsContinuation({ decision, hookSpecificOutput }: Fields): boolean
   return decision === 'block' || toRecord(hookSpecificOutput).additionalContext !== undefined
 }
 
-function toRefusalOutput(event: unknown, { message }: Refusal): Fields {
+/** Returns the hook output that adds `note` for the model, if there is one. */
+function toNoteOutput(
+  { hook_event_name: hookEventName }: Fields,
+  note: string | undefined,
+): { output: Fields } | undefined {
+  return note ? { output: { hookSpecificOutput: { hookEventName, additionalContext: note } } } : undefined
+}
+
+function toRefusalOutput(event: unknown, { message }: Pick<Refusal, 'message'>): Fields {
   if (event === 'PreCompact') return { decision: 'block', reason: message }
   if (event !== 'PreToolUse') return { continue: false, stopReason: message }
   return { hookSpecificOutput: { hookEventName: event, permissionDecision: 'deny', permissionDecisionReason: message } }
@@ -75,9 +86,7 @@ export class HookGate {
       case 'UserPromptSubmit':
         return this.#holdTurn(this.#decidePrompt(call))
       case 'PostToolBatch':
-        return agentId === undefined
-          ? this.#holdTurn(this.#decideToolBatch(call))
-          : this.#admit(call, measureBytes(input.tool_calls))
+        return agentId === undefined ? this.#holdTurn(this.#decideToolBatch(call)) : this.#admitAfterTools(call)
       case 'SubagentStart':
         return this.#decideSubagent(call)
       case 'Stop':
@@ -109,8 +118,14 @@ export class HookGate {
     return undefined
   }
 
+  /** The note is decided first, because the request's own reservation is part of the room to finish. */
+  async #admitAfterTools(call: HookCall): Promise<Refusal | { output: Fields } | undefined> {
+    const note = this.#run.controller.takeWrapUpNote(toAgentName(call.input.agent_id))
+    return (await this.#admit(call, measureBytes(call.input.tool_calls))) ?? toNoteOutput(call.input, note)
+  }
+
   async #decidePrompt(call: HookCall): Promise<Refusal | { output: Fields } | undefined> {
-    const { prompts, scope, controls } = this.#run
+    const { prompts, scope, controls, controller } = this.#run
     const text = String(call.input.prompt)
     const started = prompts.takeStarted(text)
     if (this.#run.turn.phase.type === 'resuming') {
@@ -119,13 +134,15 @@ export class HookGate {
         prompts.defer(started)
         if (hasContinuation) prompts.sendContinuation(CONTINUATION_PROMPT)
         this.#run.dispatch({ type: 'prompt-deferred' })
-        return { output: { continue: false } }
+        // After `continue: false`, the prompt would stay in the conversation, ahead of the continuation.
+        return { output: { decision: 'block', reason: 'The interrupted turn finishes first.' } }
       }
       if (hasContinuation) this.#run.dispatch({ type: 'resumed' })
     }
     await this.#run.ready
     scope.readSettings(toRecord(await controls.call('getSettings')))
-    return this.#admit(call, text.length)
+    const note = controller.beginTurn(String(call.input.session_id))
+    return (await this.#admit(call, text.length)) ?? toNoteOutput(call.input, note)
   }
 
   async #decideToolBatch(call: HookCall): Promise<Refusal | { output: Fields } | undefined> {
@@ -139,17 +156,21 @@ export class HookGate {
     }
     // Newer CLIs end the turn at a structured output, and a finished turn must not wait. If it goes on, it is resumed.
     const mayBeLast = deliversOutput(call.input)
-    const refusal = await this.#admit(call, measureBytes(call.input.tool_calls), !mayBeLast)
-    if (refusal && mayBeLast)
-      run.dispatch({ type: 'refused', refusal, isAbrupt: false, resumes: run.controller.wouldWait(refusal) })
-    return refusal
+    const outcome = await (mayBeLast
+      ? this.#admit(call, measureBytes(call.input.tool_calls), false)
+      : this.#admitAfterTools(call))
+    if (outcome && 'message' in outcome && mayBeLast)
+      run.dispatch({ type: 'refused', refusal: outcome, isAbrupt: false, resumes: run.controller.wouldWait(outcome) })
+    return outcome
   }
 
-  async #decideTool({ input, signal, userOutputs }: HookCall): Promise<Refusal | undefined> {
+  async #decideTool({ input, signal, userOutputs }: HookCall): Promise<Refusal | { output: Fields } | undefined> {
     const { controller, tracker, controls } = this.#run
     const { agent_id: agentId, tool_name: tool, tool_use_id: toolUseId } = input
     tracker.recordToolStart(agentId)
     if (!REQUESTING_TOOLS.test(String(tool))) return undefined
+    if (controller.isWrappingUp && SUBAGENT_TOOLS.test(String(tool)))
+      return { output: toRefusalOutput('PreToolUse', { message: SUBAGENT_DENIAL }) }
     await userOutputs
     await controls.flush()
     const { model } = toRecord(input.tool_input)

@@ -39,6 +39,9 @@ const UNGATED_OPTIONS = ['promptSuggestions', 'agentProgressSummaries']
 const getCallKey = ({ hook_event_name: event, agent_id: agent, tool_use_id: tool }: Fields): string =>
   `${event} ${agent} ${tool}`
 
+export const getEnvironment = (parameters: StartParameters): NodeJS.ProcessEnv =>
+  parameters?.options?.env ?? process.env
+
 export const isEnabled = (variable: string | undefined): boolean => /^(1|true|yes|on)$/i.test(variable?.trim() ?? '')
 
 /** The caller's hooks run concurrently with the budget's, and the request begins after the slowest. So the budget's decides last. */
@@ -71,7 +74,7 @@ function addHooks(userHooks: Fields, handleHook: HookHandler): Fields {
 /** @throws {TypeError} For an option under which hooks cannot hold every request. */
 export function addHookOptions(parameters: StartParameters, handleHook: HookHandler): StartParameters {
   const options = toRecord(parameters?.options)
-  const env = parameters?.options?.env ?? process.env
+  const env = getEnvironment(parameters)
   const ungated = UNGATED_OPTIONS.find((name) => options[name])
   if (ungated) throw new TypeError(`A budget cannot hold the requests that ${ungated} makes. Turn that option off.`)
   if ('bare' in toRecord(options.extraArgs) || isEnabled(env.CLAUDE_CODE_SIMPLE)) {

@@ -126,7 +126,10 @@ export class MessageFilter {
       this.#openingResult = total
       return undefined
     }
+    const wrapUp = run.controller.endTurn()
     if (action.type === 'mark-stopped') return toStoppedResult(total, action.refusal)
+    if (wrapUp && !result.is_error && action.type !== 'mark-max-turns')
+      return toStoppedResult(total, wrapUp, result.result)
     if (action.type === 'mark-max-turns') return toMaxTurnsResult(total, run.maxTurns)
     return action.type === 'mark-completed' ? { ...total, terminal_reason: 'completed' } : total
   }

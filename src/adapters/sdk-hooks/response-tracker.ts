@@ -1,24 +1,19 @@
 import { EventEmitter, once } from 'node:events'
 import type { Admission, AdmissionRequest } from '../../budget/admission.js'
 import type { AdmissionController } from '../../budget/admission-controller.js'
+import { parseTokenCounts, type TokenCounts } from '../../estimate/cost.js'
+import { BYTES_PER_TOKEN } from '../../estimate/predictor.js'
 import type { SdkEvent } from '../../sdk/events.js'
-import { type Fields, toAmount, toRecord } from '../../sdk/fields.js'
-import { BYTES_PER_TOKEN, FIRST_REQUEST_BYTES } from '../../usage/cost-predictor.js'
-import { priceTokens } from '../../usage/models.js'
+import { type Fields, toRecord } from '../../sdk/fields.js'
 import type { Report, Timing } from '../../usage/report.js'
 import type { CliActivity } from './cli-activity.js'
+import { OutputGuesses } from './output-guesses.js'
 
 /** The id of a subagent, or undefined for the main thread. */
 export type AgentId = unknown
 
-type Response = {
-  id: unknown
-  model: string
-  inputUsd: number
-  inputBytes: number
-  outputBytes: number
-  outputTokens: number
-}
+/** `outputBytes` is the length of the content so far. */
+type Response = { id: unknown; model: string; tokens: TokenCounts; outputBytes: number }
 type OpenRequest = {
   admission: Admission
   startedAtMs: number
@@ -28,7 +23,7 @@ type OpenRequest = {
 }
 type Agent = {
   model?: string
-  contextBytes?: number
+  id: AgentId
   lastResponseId?: unknown
   request?: OpenRequest
   response?: Response
@@ -39,6 +34,8 @@ const RESPONSE_END_MS = 2000
 /** Other requests queue behind a probe until its usage arrives, which is at the end of its response. */
 const PROBE_END_MS = 30_000
 
+export const toAgentName = (id: AgentId): string | undefined => (id === undefined ? undefined : String(id))
+
 /** Follows each agent's request through the SDK's messages, for when no interceptor reports it. */
 export class ResponseTracker {
   readonly #controller: AdmissionController
@@ -46,6 +43,7 @@ export class ResponseTracker {
   readonly #getScope: () => AdmissionRequest
   readonly #agents = new Map<AgentId, Agent>()
   readonly #settled = new EventEmitter().setMaxListeners(0)
+  readonly #guesses = new OutputGuesses()
   #last: { report: Report; arrivedAtMs: number } | undefined
 
   /** `getScope` returns the main thread's model, speed and payer. */
@@ -58,8 +56,13 @@ export class ResponseTracker {
   /** Returns the agent's next request, whose new input is `addedBytes` long. */
   describeRequest(id: AgentId, addedBytes = 0): AdmissionRequest {
     const scope = this.#getScope()
-    const { model, contextBytes = FIRST_REQUEST_BYTES } = this.#agents.get(id) ?? {}
-    return { ...scope, ...(id !== undefined && model && { model }), sizeBytes: contextBytes + addedBytes }
+    const { model } = this.#agents.get(id) ?? {}
+    return {
+      ...scope,
+      ...(id !== undefined && model && { model }),
+      agent: toAgentName(id),
+      addedTokens: addedBytes / BYTES_PER_TOKEN,
+    }
   }
 
   setModel(id: AgentId, model: string): void {
@@ -105,7 +108,7 @@ export class ResponseTracker {
     if (request && last && last.arrivedAtMs < request.startedAtMs && last.report.status?.outcome !== 'rejected') {
       request.admission.report(last.report, { startedAtMs: request.startedAtMs, arrivedAtMs: Date.now() }, agent.model)
     }
-    if (request) this.#controller.coverage.recordCompleteResponse()
+    if (!last) request?.admission.completeReport()
     this.#close(agent, true)
   }
 
@@ -141,17 +144,24 @@ export class ResponseTracker {
   handleEvent({ type, agent: toolUseId, message, body }: SdkEvent): void {
     const getId = (): AgentId => toolUseId && (this.#activity.findTaskId(toolUseId) ?? toolUseId)
     if (type === 'response') this.#recordResponse(getId(), body)
-    else if (type === 'result') this.endAgent(undefined)
+    else if (type === 'result') this.#endTurn(message)
     else if (type === 'task_notification') this.endAgent(message.task_id)
     else if (type === 'compact_boundary' || type === 'conversation_reset')
-      this.#getAgent(getId()).contextBytes = undefined
+      this.#controller.costs.predictor.forget(toAgentName(getId()))
     // Without hooks, a tool result is the first sign that a response has ended.
     else if (type === 'user' && this.#agents.has(getId()) && !this.hasOpenRequest(getId()))
       this.#settle(this.#getAgent(getId()), true)
   }
 
+  #endTurn(result: Fields): void {
+    this.endAgent(undefined)
+    const { model, output } = this.#guesses.takeCorrection(result)
+    if (model && this.#controller.isPlanRequest({ ...this.#getScope(), model }))
+      this.#controller.costs.record(model, { output })
+  }
+
   #getAgent(id: AgentId): Agent {
-    const agent = this.#agents.get(id) ?? {}
+    const agent = this.#agents.get(id) ?? { id }
     this.#agents.set(id, agent)
     return agent
   }
@@ -162,44 +172,34 @@ export class ResponseTracker {
     this.#agents.delete(id)
     this.#agents.set(id, agent)
     if (agent.response && agent.response.id !== responseId) this.#settle(agent, true)
-    const counts = toRecord(usage)
-    const [input = 0, cacheRead = 0, cacheWrite = 0, outputTokens = 0] = [
-      counts.input_tokens,
-      counts.cache_read_input_tokens,
-      counts.cache_creation_input_tokens,
-      counts.output_tokens,
-    ].map(toAmount)
     // A later message of a response that was already settled adds only its output.
     const isRepeated = agent.lastResponseId === responseId && !agent.response
-    const inputUsd = isRepeated ? 0 : priceTokens(String(model), { input, cacheRead, cacheWrite })
-    const inputBytes = (input + cacheRead + cacheWrite) * BYTES_PER_TOKEN
+    const tokens = agent.response?.tokens ?? parseTokenCounts(isRepeated ? {} : toRecord(usage))
     const outputBytes = (agent.response?.outputBytes ?? 0) + (JSON.stringify(content)?.length ?? 0)
-    agent.response = {
-      id: responseId,
+    Object.assign(agent, {
       model: String(model),
-      inputUsd: agent.response?.inputUsd ?? inputUsd,
-      inputBytes,
-      outputBytes,
-      outputTokens,
-    }
-    Object.assign(agent, { model: String(model), lastResponseId: responseId, contextBytes: inputBytes + outputBytes })
+      lastResponseId: responseId,
+      response: { id: responseId, model: String(model), tokens, outputBytes },
+    })
   }
 
-  /** The messages have the exact input tokens. The output is estimated from their length. */
+  /** The messages have the exact input tokens. The output is guessed from their length. */
   #settle(agent: Agent, isServed: boolean): void {
     const { request, response } = agent
     agent.response = undefined
-    const output = response ? Math.max(response.outputTokens, response.outputBytes / BYTES_PER_TOKEN) : 0
-    const costUsd = response && response.inputUsd + priceTokens(response.model, { output })
+    const settlement = response && {
+      model: response.model,
+      tokens: { ...response.tokens, output: this.#guesses.guess(response, agent.id === undefined) },
+    }
     if (request && !request.isSettled) {
       request.isSettled = true
       clearTimeout(request.timer)
-      if (response || isServed)
-        request.admission.settle({ costUsd, model: response?.model, sizeBytes: response?.inputBytes })
+      if (response || isServed) request.admission.settle(settlement)
       else request.admission.release()
       this.#settled.emit('settled')
-    } else if (response && costUsd && !this.#getScope().otherPayer)
-      this.#controller.costs.record(response.model, costUsd)
+    } else if (settlement && this.#controller.isPlanRequest({ ...this.#getScope(), model: settlement.model })) {
+      this.#controller.costs.record(settlement.model, settlement.tokens)
+    }
   }
 
   #close(agent: Agent, isServed: boolean): void {

@@ -22,8 +22,9 @@ function toErrorResult({ result: _text, ...rest }: Fields, subtype: string, mess
   return { ...rest, subtype, is_error: true, errors: [message] }
 }
 
-export function toStoppedResult(result: Fields, { message, state }: Refusal): Fields {
-  return { ...toErrorResult(result, 'error_plan_budget', message), budget_stop: state }
+export function toStoppedResult(result: Fields, { message, state }: Refusal, summary?: unknown): Fields {
+  const stop = typeof summary === 'string' ? { ...state, summary } : state
+  return { ...toErrorResult(result, 'error_plan_budget', message), budget_stop: stop }
 }
 
 export function toMaxTurnsResult(result: Fields, maxTurns: number): Fields {

@@ -1,18 +1,25 @@
 import {
-  LONG_POLL_MS,
+  HOST_FILE_NAME,
+  type HostCommand,
+  type Message,
   type Messages,
   type MessageType,
   type PluginConfig,
-  type RequestSummary,
-  type Settlement,
 } from '../protocol.js'
 import type { Engine } from './engine.js'
+import { createSocketTransport, openPipes, spawnSocketHost, type Transport } from './transports.js'
 
-/** Sends the plugin's messages to its host. Each call takes the calling hook's `$`, whose time limit it suspends. */
+/** A call times out if the process was suspended. The host takes a repeated message as the same one. */
+const MAX_ATTEMPT_COUNT = 3
+
+/** Sends the plugin's messages to its host, in order. It starts the host if that is a process of its own. */
 export class HostClient {
+  /** The arguments and environment for the session's own host. */
+  hostOptions: HostCommand = { argv: [] }
   readonly #config: PluginConfig
-  readonly #prefix = Math.random().toString(36).slice(2)
-  #count = 0
+  #transport: Promise<Transport> | undefined
+  #lastNotification: Promise<unknown> = Promise.resolve()
+  #callCount = 0
   #hasConnected = false
 
   constructor(config: PluginConfig) {
@@ -21,61 +28,63 @@ export class HostClient {
 
   /** Whether a request must be refused if the host cannot be reached. */
   get failsClosed(): boolean {
-    return this.#config.mode === 'command' || (this.#config.mode === 'budget' && this.#hasConnected)
+    return this.#config.mode === 'session' || (this.#config.mode === 'budget' && this.#hasConnected)
   }
 
-  /** The CLI reports a turn that a step ends as a success, so the host must learn of the failure to exit with 75. */
-  async recordUnreachable(engine: Engine): Promise<void> {
-    if (!this.#hasConnected) await engine.fs.write(this.#config.failureFile, '').catch(() => {})
+  /** Starts the host unless it is running. */
+  async connect(engine: Engine): Promise<Transport> {
+    const current = this.#transport
+    const transport = await current?.catch(() => undefined)
+    if (transport && !transport.isClosed) return transport
+    if (this.#transport === current || !this.#transport) this.#transport = this.#open(engine)
+    return this.#transport
   }
 
-  createId(): string {
-    return `${this.#prefix}-${this.#count++}`
-  }
-
-  async send<Type extends MessageType>(
+  async call<Type extends MessageType>(
     engine: Engine,
     type: Type,
-    message: Messages[Type]['request'],
+    request: Messages[Type]['request'],
   ): Promise<Messages[Type]['reply']> {
-    const { url, socketPath, token } = this.#config
-    const init = {
-      method: 'POST',
-      socketPath,
-      headers: { 'x-token': token },
-      body: JSON.stringify(message),
-      timeoutMs: 2 * LONG_POLL_MS,
+    await this.#lastNotification
+    const message = { type, ...request } as Message
+    for (let attempt = 1; ; attempt++) {
+      const result = await this.connect(engine)
+        .then((transport) => transport.send(engine, { callId: ++this.#callCount, message }))
+        .catch((error: unknown) => {
+          if (attempt === MAX_ATTEMPT_COUNT) throw error
+        })
+      if (!result) continue
+      if (!result.reply) throw new Error(result.error)
+      this.#hasConnected = true
+      return result.reply as Messages[Type]['reply']
     }
-    const response = await engine.http.fetch(`${url}/${type}`, init)
-    if (!response.ok) throw new Error(`the host replied with status ${response.status}`)
-    this.#hasConnected = true
-    return JSON.parse(response.text)
   }
 
-  /** Resolves with the reason for a refusal, or undefined once the request may begin. Shows why it is waiting. */
-  async requestAdmission(
-    engine: Engine,
-    request: RequestSummary & { id: string; canWait: boolean; settlements: Settlement[] },
-    signal: AbortSignal,
-  ): Promise<string | undefined> {
-    const cancel = (): void => {
-      const settlements = [{ id: request.id, isServed: false }]
-      this.send(engine, 'settle', { settlements, openIds: [] }).catch(() => {})
+  /** Sends a message that needs no reply. Never rejects: if the host is gone, the next admission fails. */
+  notify<Type extends MessageType>(engine: Engine, type: Type, request: Messages[Type]['request']): Promise<unknown> {
+    this.#lastNotification = this.#lastNotification
+      .then(async () => (await this.#transport)?.send(engine, { message: { type, ...request } as Message }))
+      .catch(() => {})
+    return this.#lastNotification
+  }
+
+  async #open(engine: Engine): Promise<Transport> {
+    const config = this.#config
+    if (config.mode !== 'session') {
+      return 'socketPath' in config.channel
+        ? createSocketTransport(config.channel.socketPath)
+        : openPipes(engine, config.channel)
     }
-    signal.addEventListener('abort', cancel)
-    let shownMessage: string | undefined
-    try {
-      let reply = await this.send(engine, 'admit', request)
-      while (reply.type === 'pending' && !signal.aborted) {
-        if (reply.message !== shownMessage) engine.ui.status(reply.message)
-        shownMessage = reply.message
-        reply = await this.send(engine, 'admit', { ...request, settlements: [], shownMessage })
-      }
-      if (signal.aborted) return 'The request was cancelled.'
-      return reply.type === 'refused' ? reply.message : undefined
-    } finally {
-      signal.removeEventListener('abort', cancel)
-      if (shownMessage) engine.ui.status(undefined)
-    }
+    const argv = [
+      config.nodePath,
+      `${engine.plugin.root}/${HOST_FILE_NAME}`,
+      ...(config.isInstalled ? ['--installed'] : []),
+    ]
+    const command = { ...this.hostOptions, argv: [...argv, ...this.hostOptions.argv] }
+    // A TypeError means that this CLI has no such call. Any other error, such as a policy's refusal, stands.
+    return openPipes(engine, command).catch((error: unknown) => {
+      if (error instanceof TypeError) return spawnSocketHost(engine, command)
+      throw error
+    })
   }
 }

@@ -1,11 +1,21 @@
+import type { AdmissionRequest } from '../../../budget/admission.js'
+import { parseTokenCounts } from '../../../estimate/cost.js'
 import { HEADER_PREFIX } from '../../../sdk/sources/header-line.js'
-import type { PluginConfig } from '../protocol.js'
-import type { Engine, FetchResult, HttpRequest, SessionUsage, Step, StepStream } from './engine.js'
+import type { PluginConfig, SessionSettings } from '../protocol.js'
+import type {
+  Engine,
+  FetchResult,
+  HttpRequest,
+  SessionUsage,
+  Step,
+  StepStream,
+  StepUsage,
+  TelemetryRecord,
+} from './engine.js'
 import { HostClient } from './host-client.js'
-import { MAIN_THREAD, OpenRequests } from './open-requests.js'
 import { summarizeRequest } from './request-summary.js'
+import { RequestTimeout } from './request-timeout.js'
 
-const DEFAULT_REQUEST_TIMEOUT_MS = 600_000
 const ABBREVIATIONS: Record<string, string> = { five_hour: '5h', seven_day: '7d' }
 
 function pickLimitHeaders(headers: Record<string, string>): Record<string, string> {
@@ -31,25 +41,32 @@ export async function* answerStep({ turnId, index }: Step, text: string): StepSt
 /** Asks the host to admit each model request, and reports its outcome. It makes no decision itself. */
 export class Interceptor {
   readonly host: HostClient
-  readonly requests: OpenRequests
   isInteractive = false
-  /** Whether the CLI raises `http.fetch` for this plugin. An organization's guard withholds it. */
+  /** Whether the CLI has raised `http.fetch` for this plugin. An organization's guard withholds it. */
   seesRequests = false
-  /** The request timeout that was in force before it was raised to allow for waits. */
-  #originalTimeoutMs: number | undefined
+  /** Whether any request has come here for admission. */
+  hasDecided = false
+  readonly #config: PluginConfig
+  readonly #timeout = new RequestTimeout()
+  readonly #idPrefix = Math.random().toString(36).slice(2)
+  /** The steps that were admitted before it was known that `http.fetch` follows them. */
+  readonly #stepIds = new Set<string>()
+  #settings: SessionSettings | undefined
+  #requestCount = 0
 
   constructor(config: PluginConfig) {
+    this.#config = config
     this.host = new HostClient(config)
-    this.requests = new OpenRequests(this.host)
   }
 
-  /** A wait inside `http.fetch` counts against API_TIMEOUT_MS, so that is raised, and enforced here instead. */
-  async connect(engine: Engine): Promise<void> {
-    const { holdTimeoutMs } = await this.host.send(engine, 'connect', { isInteractive: this.isInteractive })
-    if (!holdTimeoutMs || this.#originalTimeoutMs || !this.seesRequests) return
-    const timeoutMs = Number(await engine.env.get('API_TIMEOUT_MS'))
-    await engine.env.set('API_TIMEOUT_MS', String(holdTimeoutMs))
-    this.#originalTimeoutMs = timeoutMs > 0 && timeoutMs !== holdTimeoutMs ? timeoutMs : DEFAULT_REQUEST_TIMEOUT_MS
+  /** Call before anything that can make a request. `isTurn`: a turn of the main thread begins. */
+  async prepare(engine: Engine, isTurn: boolean): Promise<void> {
+    const followsTurn = isTurn && this.#config.mode === 'session'
+    if (this.#settings && !followsTurn && !(isTurn && !this.#timeout.isRaised)) return
+    const sessionId = followsTurn ? await engine.session.id() : undefined
+    const { note, ...settings } = await this.host.call(engine, 'prepare', { sessionId })
+    await this.#applySettings(engine, settings)
+    if (note) await this.#appendNote(engine, note)
   }
 
   async interceptRequest(
@@ -59,82 +76,140 @@ export class Interceptor {
     signal: AbortSignal,
   ): Promise<FetchResult> {
     this.seesRequests = true
-    const { summary, agent } = summarizeRequest(request)
-    for (;;) {
-      const id = this.host.createId()
-      const settlements = await this.requests.takeSettlements(
-        engine,
-        (open) => agent !== undefined && open.agent === agent,
-      )
-      const canWait = this.#originalTimeoutMs !== undefined
-      const refusal = await this.host.requestAdmission(engine, { ...summary, id, canWait, settlements }, signal)
+    for (const id of this.#stepIds) void this.host.notify(engine, 'cancel', { id })
+    this.#stepIds.clear()
+    const [summary, canWait] = [summarizeRequest(request), this.#timeout.isRaised]
+    for (let timeoutCount = 0; ; ) {
+      const id = this.#createId()
+      const refusal = await this.#requestAdmission(engine, id, summary, canWait, signal)
       if (refusal) return { deny: refusal }
-
-      this.requests.add(engine, id, agent)
-      const result = await this.#sendWithTimeout(engine, send).catch(async (error: unknown) => {
-        await this.#report(engine, id, 0, {})
+      const result = await this.#timeout.send(engine, send).catch(async (error: unknown) => {
+        // An interrupted request may have been served. One that could not connect was not.
+        await (signal.aborted
+          ? this.host.notify(engine, 'response', { id, status: 0, headers: {} })
+          : this.host.notify(engine, 'cancel', { id }))
         throw error
       })
-      const { status = 0, headers = {} } = result.value ?? {}
-      const shouldRetry = await this.#report(
-        engine,
-        id,
-        status,
-        pickLimitHeaders(headers),
-        headers['anthropic-organization-id'],
-      )
-      if (!shouldRetry || !canWait) return result
+      const { status = 0, headers = {} } = result?.value ?? {}
+      const [organization, requestId] = [headers['anthropic-organization-id'], headers['request-id']]
+      const response = { id, status, headers: pickLimitHeaders(headers), organization, requestId }
+      if (status === 429) {
+        const reply = await this.host.call(engine, 'response', response).catch(() => undefined)
+        if (reply?.shouldRetry && canWait) continue
+      } else
+        await (result?.deny === undefined
+          ? this.host.notify(engine, 'response', response)
+          : this.host.notify(engine, 'cancel', { id }))
+      if (result || timeoutCount++ >= this.#timeout.retryCount) return result ?? this.#timeout.createError()
     }
+  }
+
+  /** The record's other attributes identify the user, and stay in the CLI. */
+  async reportEnd(engine: Engine, { attributes }: TelemetryRecord): Promise<void> {
+    const getText = (name: string): string | undefined =>
+      attributes[name] === undefined ? undefined : String(attributes[name])
+    const tokens = parseTokenCounts({
+      ...attributes,
+      cache_read_input_tokens: attributes.cache_read_tokens,
+      cache_creation_input_tokens: attributes.cache_creation_tokens,
+    })
+    await this.host.notify(engine, 'settle', {
+      requestId: getText('request_id'),
+      agent: getText('agent_id'),
+      model: getText('model'),
+      planType: getText('anthropic.plan'),
+      tokens: attributes.input_tokens === undefined ? undefined : tokens,
+    })
   }
 
   /** For when `http.fetch` is withheld. It sees no retry or side request, and only the account-wide windows. */
   async *interceptStep(engine: Engine, step: Step, send: () => StepStream, signal: AbortSignal): StepStream {
-    const id = this.host.createId()
+    const id = this.#createId()
     const isFast = (await engine.settings.read()).fastMode === true
-    const settlements = await this.requests.takeSettlements(engine, () => false)
-    const refusal = await this.host.requestAdmission(
+    const refusal = await this.#requestAdmission(
       engine,
-      { model: step.model, isFast, id, canWait: true, settlements },
+      id,
+      { model: step.model, agent: step.agentId, isFast },
+      true,
       signal,
     )
     if (refusal) return yield* answerStep(step, refusal)
 
-    const agent = step.agentId ?? MAIN_THREAD
-    this.requests.add(engine, id, agent)
-    let isServed = false
+    this.#stepIds.add(id)
+    let usage: StepUsage | null | undefined
     try {
       const result = yield* send()
-      isServed = Boolean(result.usage)
+      usage = result.usage
       return result
     } finally {
-      await this.#report(engine, id, isServed ? 200 : 0, isServed ? toLimitHeaders(await engine.session.usage()) : {})
-      await this.requests.settle(engine, (open) => open.agent === agent).catch(() => {})
+      if (this.#stepIds.delete(id) && usage) {
+        void this.host.notify(engine, 'response', {
+          id,
+          status: 200,
+          headers: toLimitHeaders(await engine.session.usage()),
+        })
+        await this.host.notify(engine, 'settle', { id, model: usage.model, tokens: parseTokenCounts(usage) })
+      } else await this.host.notify(engine, signal.aborted ? 'settle' : 'cancel', { id })
     }
   }
 
-  /** Resolves with whether to send the request again. If the host is gone, the next admission fails. */
-  async #report(
-    engine: Engine,
-    id: string,
-    status: number,
-    headers: Record<string, string>,
-    organization?: string,
-  ): Promise<boolean> {
-    if (status === 200) this.requests.recordHeaders(id)
-    else this.requests.remove(id)
-    const reply = await this.host.send(engine, 'response', { id, status, headers, organization }).catch(() => undefined)
-    return reply?.shouldRetry === true
+  /** Adds the wrap-up note if it is due. Resolves with the reason why the tool may not start a subagent, if it may not. */
+  async checkWrapUp(engine: Engine, agent: string | undefined, startsSubagent: boolean): Promise<string | undefined> {
+    if (!this.#settings?.wrapsUp) return undefined
+    const { note, denial } = await this.host.call(engine, 'tool', { agent, startsSubagent })
+    if (note) await this.#appendNote(engine, note, agent)
+    return denial
   }
 
-  async #sendWithTimeout(engine: Engine, send: () => Promise<FetchResult>): Promise<FetchResult> {
-    const timeoutMs = this.#originalTimeoutMs
-    if (timeoutMs === undefined) return send()
-    let timer: { cancel(): void } | undefined
-    // The CLI retries this status, as it does a timeout of its own.
-    const value = { status: 408, ok: false, headers: {}, text: `The request timed out after ${timeoutMs} ms.` }
-    const timeout = new Promise<FetchResult>((resolve) => {
-      timer = engine.clock.after(timeoutMs, () => resolve({ value }))
+  #createId(): string {
+    return `${this.#idPrefix}-${this.#requestCount++}`
+  }
+
+  #appendNote(engine: Engine, text: string, agentId?: string): Promise<unknown> {
+    return engine.session.append({
+      message: { type: 'user', content: [{ type: 'text', text }] },
+      ...(agentId && { agentId }),
     })
-    return Promise.race([send(), timeout]).finally(() => timer?.cancel())
+  }
+
+  async #applySettings(engine: Engine, { mayWait, wrapsUp }: SessionSettings): Promise<void> {
+    this.#settings = { mayWait, wrapsUp }
+    const config = this.#config
+    if (!mayWait || this.#timeout.isRaised || (config.mode !== 'session' && !config.canWait)) return
+    await this.#timeout.raise(engine)
+    // Without these, the CLI ends a background subagent, or its own input, after ten minutes of a wait.
+    await engine.env.set('CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS', await engine.env.get('API_TIMEOUT_MS'))
+    await engine.env.set('CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS', '0')
+  }
+
+  /** Resolves with the reason for a refusal, or undefined once the request may begin. Shows why it is waiting. */
+  async #requestAdmission(
+    engine: Engine,
+    id: string,
+    request: AdmissionRequest,
+    canWait: boolean,
+    signal: AbortSignal,
+  ): Promise<string | undefined> {
+    this.hasDecided = true
+    const cancel = (): void => void this.host.notify(engine, 'cancel', { id })
+    signal.addEventListener('abort', cancel)
+    let shownMessage: string | undefined
+    try {
+      while (!signal.aborted) {
+        const reply = await this.host.call(engine, 'admit', { id, request, canWait, shownMessage })
+        await this.#applySettings(engine, reply).catch(() => {})
+        if (reply.type !== 'pending' && !signal.aborted) return reply.type === 'refused' ? reply.message : undefined
+        const message = reply.type === 'pending' ? reply.message : undefined
+        if (message !== shownMessage) engine.ui.status(message)
+        // The status line is cut at the terminal's width.
+        if (message && !shownMessage && this.isInteractive) engine.ui.log(message)
+        shownMessage = message
+      }
+      cancel()
+      return 'The request was cancelled.'
+    } finally {
+      signal.removeEventListener('abort', cancel)
+      if (shownMessage) engine.ui.status(undefined)
+    }
   }
 }
