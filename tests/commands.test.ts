@@ -113,6 +113,7 @@ describe('mock', () => {
   it('prints an environment that points a client at the fixture, and cleans up on Ctrl-C', async () => {
     const { child, output, ended, home } = launch(patched.project, 'mock', 'low-usage')
     await expect.poll(() => output.stderr, { timeout: 30_000 }).toContain('Serving on')
+    expect(output.stdout).toMatch(new RegExp(`AGENT_SDK_RATE_LIMITS_HOME='?${home}/`))
     const clientHome = createTemporaryDirectory()
     const script = `${output.stdout}\nexec node "$0"`
     const client = await runProcess('sh', ['-c', script, join(patched.project, 'print-shapes.mjs')], {
@@ -123,6 +124,17 @@ describe('mock', () => {
     child.kill('SIGINT')
     expect((await ended).code).toBe(0)
     expect(readdirSync(home)).toEqual([])
+  })
+})
+
+it('each command has its own help, and a misspelt option gets the right one', async () => {
+  const directory = createTemporaryDirectory()
+  const { stdout } = await runCommand(directory, 'runs', '--help')
+  expect(stdout).toMatch(/^Usage: agent-sdk-rate-limits runs <account>.*--since/s)
+  expect(stdout).not.toContain('--max')
+  expect(await runCommand(directory, 'run', 'work', '--lable', 'a', '--', 'true')).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/--lable.*--label/s),
   })
 })
 

@@ -48,7 +48,7 @@ it('every link works in the packed package', () => {
   expect(links.filter(isBroken)).toEqual([])
 })
 
-it('every snippet compiles under tsc --strict', () => {
+it('every snippet and example compiles under tsc --strict', () => {
   if (!existsSync(join(sdk.project, 'node_modules/redis')))
     symlinkSync(join(PACKAGE_ROOT, 'node_modules/redis'), join(sdk.project, 'node_modules/redis'))
   const files = packed.pages.flatMap((page) =>
@@ -59,6 +59,10 @@ it('every snippet compiles under tsc --strict', () => {
     }),
   )
   expect(files.length).toBeGreaterThan(10)
+  for (const path of packed.paths.filter((path) => /^docs\/examples\/[^/]+\.mjs$/.test(path))) {
+    files.push(join(sdk.project, posix.basename(path)))
+    writeFileSync(files.at(-1), readPage(path))
+  }
   expect(listTypeErrors(files)).toEqual([])
 })
 

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readFileSync, symlinkSync } from 'node:fs'
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { beforeAll, expect, it } from 'vitest'
 import { getBundledCli } from '../scripts/lib/development-sdk.js'
@@ -71,10 +71,16 @@ const HALF_POINT = { tokens: { input: 0, output: 4000 } }
 it('the fleet stops a runaway task at its limit, finishes the others, and sums up by label', async () => {
   const mock = await startPacedPlan(10, {
     Runaway: [{ ...createRead(99), ...HALF_POINT }],
-    Small: [{ ...createRead(3), ...HALF_POINT }, HALF_POINT],
+    Small: [
+      { ...createRead(3), ...HALF_POINT },
+      { ...HALF_POINT, text: 'All done.' },
+    ],
   })
   const { code, stdout } = await runExample(mock, 'fleet.mjs', 'Runaway', 'Small', 'Small', 'Small')
-  expect({ code, successCount: stdout.match(/^Small: success$/gm)?.length }).toEqual({ code: 75, successCount: 3 })
+  expect({ code, successCount: stdout.match(/^Small: success\n {2}All done\.$/gm)?.length }).toEqual({
+    code: 75,
+    successCount: 3,
+  })
   expect(stdout).toMatch(/^Runaway: This run's limit was reached.*^seven_day \{ Runaway: [789].*Small: [56]/ms)
 })
 
@@ -87,11 +93,13 @@ it('the fleet starts nothing while the week is further ahead of its line than it
 
 it('the cron line does the same for the CLI', async () => {
   const mock = await startPacedPlan(10, { 'Fix the failing tests.': [{ ...createRead(99), ...HALF_POINT }] })
-  symlinkSync(COMMAND, join(mock.home, 'agent-sdk-rate-limits'))
-  symlinkSync(getBundledCli(sdk), join(mock.home, 'claude'))
-  const line = readFileSync(join(sdk.project, 'crontab'), 'utf8').replace(/^(\S+ ){5}/, '')
-  const env = { ...mock.env, PATH: `${mock.home}:${mock.env.PATH}` }
+  const [binDirectory, crontab] = [join(mock.home, '.local/bin'), readFileSync(join(sdk.project, 'crontab'), 'utf8')]
+  for (const directory of [binDirectory, join(mock.home, 'project')]) mkdirSync(directory, { recursive: true })
+  const programs = { 'agent-sdk-rate-limits': COMMAND, claude: getBundledCli(sdk), node: process.execPath }
+  for (const [name, path] of Object.entries(programs)) symlinkSync(path, join(binDirectory, name))
+  const env = { ...mock.env, PATH: /^PATH=(.*)/m.exec(crontab)[1].replace('/home/me', mock.home) }
+  const line = /^0 1 \* \* \* (.*)/m.exec(crontab)[1]
   const { stdout, stderr } = await runProcess('/bin/sh', ['-c', line], { cwd: mock.home, env })
   expect(stderr).toContain("This run's limit was reached")
-  expect(stdout).toMatch(/^seven_day .* [789]\.\d {2}nightly$/ms)
+  expect(stdout).toMatch(/^nightly .* stopped \(run-limit\).* [789]\.\d$/m)
 })

@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import { openAccount } from '../src/account/open.js'
@@ -145,6 +145,19 @@ describe('file', () => {
       names.map(() => 0o600),
     )
     expect(readdirSync(join(directory, '..'))).toEqual(['state'])
+  })
+
+  it('removes a lock that has a time in the future, with one warning', async () => {
+    const directory = createTemporaryDirectory()
+    const { report } = await openClient(fileStore(directory))
+    await report(5)
+    const [lock, tomorrow] = [join(directory, `${readdirSync(directory)[0]}.lock`), new Date(Date.now() + 86_400_000)]
+    mkdirSync(lock)
+    utimesSync(lock, tomorrow, tomorrow)
+    const warnings = captureWarnings()
+    await report(6)
+    expect((await openClient(fileStore(directory))).getPercents()).toEqual({ five_hour: 6 })
+    await waitUntil(() => warnings).toEqual([expect.stringContaining('has a time in the future')])
   })
 
   it('opens a record in format 1, also with a BOM and CRLF', async () => {

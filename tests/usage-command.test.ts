@@ -119,7 +119,7 @@ describe('usage', () => {
   it('fits 40 columns, shows the reset in local time, draws the pace line, and keeps a label as text', async () => {
     const { startUsage, openClient } = createStateDirectory(sdk)
     const { report, client } = await openClient()
-    const createReadings = (percent) => [createReading(percent), createReading(30, 302_400, 'seven_day')]
+    const createReadings = (percent) => [createReading(percent), createReading(30, 302_700, 'seven_day')]
     await report({ readings: createReadings(10) })
     for (const [label, input] of [
       ['small', 222_000],

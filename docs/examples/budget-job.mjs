@@ -6,8 +6,9 @@ const resume = existsSync('.session') ? readFileSync('.session', 'utf8') : undef
 const rateLimits = { account: await openAccount('work'), budget: { maxPercent: { five_hour: 90, seven_day: 70 } } }
 for await (const message of query({ prompt: process.argv[2], options: { resume, rateLimits } })) {
   if (message.type !== 'result') continue
-  console.log(message.is_error ? (message.errors?.[0] ?? message.result) : message.result)
-  process.exitCode = message.budget_stop ? 75 : Number(message.is_error)
-  if (!message.budget_stop) rmSync('.session', { force: true })
+  console.log(message.subtype === 'success' ? message.result : message.errors[0])
+  const isStopped = message.subtype === 'error_plan_budget'
+  process.exitCode = isStopped ? 75 : Number(message.is_error)
+  if (!isStopped) rmSync('.session', { force: true })
   else if (message.num_turns > 0) writeFileSync('.session', message.session_id)
 }

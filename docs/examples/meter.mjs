@@ -1,8 +1,10 @@
-// An editor's meter: node meter.mjs "<prompt>" …   It has figures before the first token, and follows other processes.
+// An editor's meter: node meter.mjs "<prompt>" …   It shows usage before the first token, and follows other processes.
 import { openAccount, pace, query } from 'agent-sdk-rate-limits'
 
+/** @param {string} time */
 const getMinutesLeft = (time) => `${Math.round((Date.parse(time) - Date.now()) / 60_000)} min`
 
+/** @param {ReturnType<typeof account.current>} usage */
 function draw({ rateLimits }) {
   for (const window of rateLimits) {
     const bar = '#'.repeat(Math.min(Math.ceil(window.percentUsed / 5), 20)).padEnd(20, '.')

@@ -140,7 +140,7 @@ export async function measureCommands(sdk: Sandbox): Promise<Row[]> {
       `\`${name}\`, whole process`,
       '`node -e 0`',
       runs.map((run) => [run[name], run.bare]),
-      name === 'usage' ? 2 : 3,
+      { usage: 2, 'usage --status-line': 2.5, 'run -- true': 3 }[name],
     ),
   )
 }

@@ -21,6 +21,8 @@ import {
 import type { Row } from './measure.js'
 import { measureApply, measureHeap, measureLatency, measureResponse } from './patch.js'
 import { measureRealCeiling } from './real-ceiling.js'
+import { measureHostHeap, measureStoredRuns } from './runs.js'
+import { measureBudgetChange, measureLargeSession, measureLongSession, measureShortSession } from './sessions.js'
 import {
   measureImportedQuery,
   measureLargeRequests,
@@ -50,10 +52,20 @@ const GROUPS: Record<string, Record<string, Measurement>> = {
     import: { measure: measureImportedQuery },
     deltas: { measure: measureLongResponse },
     requests: { measure: measureLargeRequests },
+  },
+  sessions: {
+    'session-start': { measure: measureShortSession },
+    'session-deltas': { measure: measureLongSession },
+    'session-requests': { measure: measureLargeSession },
+    'budget-change': { measure: measureBudgetChange },
+    'host-heap': { measure: measureHostHeap },
+  },
+  account: {
     headers: { measure: measureHeaders },
     sharing: { measure: measureSharing },
     admission: { measure: measureAdmission },
     commands: { measure: measureCommands },
+    runs: { measure: measureStoredRuns },
     labels: { measure: measureLabels },
     'account-heap': { measure: measureAccountHeap },
   },
@@ -75,13 +87,15 @@ await build({
 
 const host = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${process.platform}, Node ${process.versions.node}`
 for (const [group, measurements] of Object.entries(GROUPS)) {
-  const table = [['work', 'SDK', 'beside', 'result', 'at most', 'met']]
+  const table = [['work', 'SDK', 'beside', 'result']]
   for (const [name, { measure, versions = [CATALOG.newestVerified] }] of Object.entries(measurements)) {
     for (const version of requested.includes(group) || requested.includes(name) ? versions : []) {
       const sdk = await (group === 'patch' ? createPatchedSandbox : createSandbox)(await getStockRelease(version))
       for (const { work, beside, result, target = '', isMet } of await measure(sdk).finally(sdk.remove)) {
-        table.push([work, version, beside, result, target, target && (isMet ? 'yes' : 'no')])
-        console.log(table.at(-1)?.join(' | '))
+        table.push([work, version, beside, result])
+        console.log(
+          [work, version, beside, result, target && `target ${target}: ${isMet ? 'met' : 'MISSED'}`].join(' | '),
+        )
       }
     }
   }

@@ -36,7 +36,7 @@ export function createRatioRow(work: string, beside: string, pairs: [number, num
   const ratios = pairs.map(([subjectMs, baselineMs]) => subjectMs / baselineMs)
   return {
     work,
-    beside: `${beside}, ${computeMedian(pairs.map(([, baselineMs]) => baselineMs)).toFixed(0)} ms`,
+    beside: `${beside}, ${Number(computeMedian(pairs.map(([, baselineMs]) => baselineMs)).toPrecision(3))} ms`,
     result: formatMedian(ratios, 3, 'x'),
     target: `${limit}x`,
     isMet: computeMedian(ratios) <= limit,
@@ -51,5 +51,15 @@ export function createLatencyRow(work: string, delays: number[], limitMs = 20): 
     result,
     target: `p99 ${limitMs} ms`,
     isMet: computeQuantile(delays, 0.99) <= limitMs,
+  }
+}
+
+export function createAddedTimeRow(work: string, beside: string, pairs: [number, number][], limitMs?: number): Row {
+  const addedMs = pairs.map(([subjectMs, baselineMs]) => subjectMs - baselineMs)
+  return {
+    work,
+    beside: `${beside}, ${computeMedian(pairs.map(([, baselineMs]) => baselineMs)).toFixed(0)} ms`,
+    result: formatMedian(addedMs, 1, ' ms more'),
+    ...(limitMs && { target: `${limitMs} ms`, isMet: computeMedian(addedMs) <= limitMs }),
   }
 }

@@ -14,7 +14,7 @@ export function formatMedian(samples: readonly number[], digits: number, unit: s
   const [low, middle, high] = [0.5 - halfWidth, 0.5, 0.5 + halfWidth].map((fraction) =>
     computeQuantile(samples, fraction).toFixed(digits),
   )
-  return `${middle}${unit} (${low} to ${high})`
+  return `${middle}${unit} (${samples.length > 1 ? `${low} to ${high}` : 'one round'})`
 }
 
 /** Runs every arm once per round. The order rotates, so that drift and going first favour none. */

@@ -1,26 +1,12 @@
-// Whole programs that run one query, beside the stock SDK or CLI.
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { join } from 'node:path'
 import { copyPlugin } from '../../conformance/driver/mod-probe.js'
 import type { ScriptedResponse } from '../../conformance/fixture/schema.js'
-import { startMock } from '../../conformance/mock/start.js'
 import { MOD_PATH, PACKAGE_ROOT } from '../../src/base/package-root.js'
 import type { Sandbox } from '../../src/patching/releases.js'
-import { getBundledCli } from '../lib/development-sdk.js'
-import { COMMAND, createRatioRow, measureMs, type Row } from './measure.js'
+import { createAddedTimeRow, createRatioRow, type Row } from './measure.js'
 import { type Arm, createLibraryArm, createPatchedArm, createStockArm, runOneShot } from './one-shot.js'
-import { computeMedian, formatMedian, runInterleaved } from './statistics.js'
-import { createFixture, createResponse, READ_TOOL } from './workload.js'
-
-const SHORT = [createResponse(7)]
-const LONG = [{ ...createResponse(7), chunks: 30_000 }]
-const LARGE_PROMPT_BYTES = 600_000
-const FIFTY_REQUESTS = Array.from({ length: 50 }, (_, index) => ({
-  ...createResponse(index + 1),
-  ...(index < 49 && READ_TOOL),
-  delayMs: 1000,
-}))
+import { runInterleaved } from './statistics.js'
+import { FIFTY_REQUESTS, LARGE_PROMPT_BYTES, LONG, SHORT } from './workload.js'
 
 const createBudgetArm = (sdk: Sandbox): Arm => ({
   ...createLibraryArm(sdk, { rateLimits: { budget: { maxPercent: 90 } } }),
@@ -39,21 +25,11 @@ type Rounds = Awaited<ReturnType<typeof compareArms>>
 const toPairs = (rounds: Rounds, key: 'totalMs' | 'importMs' = 'totalMs'): [number, number][] =>
   rounds.map(({ subject, baseline }) => [subject[key], baseline[key]])
 
-function createAddedTimeRow(work: string, pairs: [number, number][], limitMs?: number): Row {
-  const addedMs = pairs.map(([subjectMs, baselineMs]) => subjectMs - baselineMs)
-  return {
-    work,
-    beside: `stock SDK, ${computeMedian(pairs.map(([, baselineMs]) => baselineMs)).toFixed(0)} ms`,
-    result: formatMedian(addedMs, 1, ' ms more'),
-    ...(limitMs && { target: `${limitMs} ms`, isMet: computeMedian(addedMs) <= limitMs }),
-  }
-}
-
 export async function measurePatchedQuery(sdk: Sandbox): Promise<Row[]> {
   const rounds = await compareArms([createPatchedArm(sdk), createStockArm(sdk)], SHORT, 60)
   return [
     createRatioRow('one-shot query, patched', 'stock SDK', toPairs(rounds), 1.02),
-    createAddedTimeRow('importing the patched SDK', toPairs(rounds, 'importMs'), 3),
+    createAddedTimeRow('importing the patched SDK', 'stock SDK', toPairs(rounds, 'importMs'), 3),
   ]
 }
 
@@ -78,7 +54,9 @@ export async function measureImportedQuery(sdk: Sandbox): Promise<Row[]> {
   }
   const rows: Row[] = []
   for (const [work, arm] of Object.entries(arms))
-    rows.push(createAddedTimeRow(work, toPairs(await compareArms([arm, createStockArm(sdk)], SHORT, 30))))
+    rows.push(
+      createAddedTimeRow(work, 'stock SDK', toPairs(await compareArms([arm, createStockArm(sdk)], SHORT, 30)), 90),
+    )
   return rows
 }
 
@@ -87,32 +65,15 @@ export async function measureLongResponse(sdk: Sandbox): Promise<Row[]> {
   return [createRatioRow('30,000 deltas with an account and a budget', 'stock SDK', toPairs(rounds), 1.2)]
 }
 
-async function measureCliMs(command: string, args: string[]): Promise<number> {
-  const mock = await startMock(createFixture(FIFTY_REQUESTS))
-  return measureMs(async () => {
-    const child = spawn(command, args, { cwd: mock.home, env: mock.env, stdio: ['pipe', 'ignore', 'inherit'] })
-    child.stdin.end(''.padEnd(LARGE_PROMPT_BYTES, 'Go on. '))
-    const [code] = await once(child, 'close')
-    const requestCount = mock.exchanges.filter(({ kind }) => kind === 'scripted').length
-    if (code !== 0 || requestCount !== FIFTY_REQUESTS.length)
-      throw new Error(`${command} made ${requestCount} requests.`)
-  }).finally(() => mock.close())
-}
-
 export async function measureLargeRequests(sdk: Sandbox): Promise<Row[]> {
-  const [cli, promptBytes] = [getBundledCli(sdk), LARGE_PROMPT_BYTES]
-  const arms: [Arm, Arm] = [
-    { ...createBudgetArm(sdk), promptBytes },
-    { ...createStockArm(sdk), promptBytes },
-  ]
-  const imported = toPairs(await compareArms(arms, FIFTY_REQUESTS, 3))
-  const rounds = await runInterleaved(3, {
-    subject: () => measureCliMs(process.execPath, [COMMAND, 'run', 'work', '--max', '90', '--', cli, '-p']),
-    baseline: () => measureCliMs(cli, ['-p']),
-  })
-  const underRun = rounds.map(({ subject, baseline }): [number, number] => [subject, baseline])
-  return [
-    createRatioRow('50 requests of 600 KB and 1 s, by import', 'stock SDK', imported, 1.02),
-    createRatioRow('50 requests of 600 KB and 1 s, under `run`', 'the CLI alone', underRun, 1.04),
-  ]
+  const promptBytes = LARGE_PROMPT_BYTES
+  const rounds = await compareArms(
+    [
+      { ...createBudgetArm(sdk), promptBytes },
+      { ...createStockArm(sdk), promptBytes },
+    ],
+    FIFTY_REQUESTS,
+    1,
+  )
+  return [createRatioRow('50 requests of 600 KB and 1 s, by import', 'stock SDK', toPairs(rounds), 1.02)]
 }

@@ -28,3 +28,12 @@ export const createFixture = (responses: ScriptedResponse[]): FixtureData => ({
 /** Each response is one point above the last, so that every one is a change. */
 export const createRisingFixture = (length: number): FixtureData =>
   createFixture(Array.from({ length }, (_, index) => createResponse(index + 1)))
+
+export const SHORT: ScriptedResponse[] = [createResponse(7)]
+export const LONG: ScriptedResponse[] = [{ ...createResponse(7), chunks: 30_000 }]
+export const LARGE_PROMPT_BYTES = 600_000
+export const FIFTY_REQUESTS: ScriptedResponse[] = Array.from({ length: 50 }, (_, index) => ({
+  ...createResponse(index + 1),
+  ...(index < 49 && READ_TOOL),
+  delayMs: 1000,
+}))

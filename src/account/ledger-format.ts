@@ -53,7 +53,9 @@ function migrateLedger(stored: unknown): Ledger {
     .sort((one, other) => other.length - one.length)
   return {
     ...EMPTY_LEDGER,
-    costs: (unreported[0] ?? []).map(({ model, usd, settledAtMs: atMs }) => {
+    costs: (unreported[0] ?? []).map(({ model, usd, settledAtMs }) => {
+      // A filter takes only the costs that are later than its last reading.
+      const atMs = Math.max(settledAtMs, ...meters.map(({ coveredUntilMs }) => coveredUntilMs + 1))
       return { model, input: usd / USD_PER_COST_UNIT, cacheRead: 0, output: 0, atMs, count: 1 }
     }),
     meters: meters.map(({ kind, calibration, attributedPoints, earlyResetAtMs, ...meter }) => {

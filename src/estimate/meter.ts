@@ -81,7 +81,7 @@ function applyReading(meter: Meter, costs: readonly SettledCost[], hasRisen: boo
     // The real lag can be anywhere between this one and its neighbours.
     const [atMs, rangeMs] = [readAtMs - filter.lagMs, filter.lagMs / 3]
     const nearby = listCosts(costs, atMs - rangeMs, atMs + rangeMs + durationMs)
-    const timingVariance = sum(nearby.map((cost) => forecast(filter, [cost], false).mean ** 2))
+    const timingVariance = sum(nearby.map((cost) => forecast(filter, [cost], false).mean ** 2 / cost.count))
     return update(filter, { percent, hasRisen, elapsedMs: readAtMs - updatedAtMs, timingVariance })
   })
   const total = sum(updated.map(({ weight }) => weight))

@@ -6,7 +6,7 @@ import type { RateLimitBuckets, SDKRateLimitsSnapshotMessage } from './public-ty
 
 type Emit = (message: unknown) => void
 
-/** Option A: returns `event` with `buckets`. Every field that the SDK sent is kept, its own `buckets` included. */
+/** Returns `event` with `buckets`. Every field that the SDK sent is kept, its own `buckets` included. */
 export function addBuckets(event: Fields, windows: readonly Reading[]): Fields {
   if (windows.length === 0 || typeof event.rate_limit_info !== 'object') return event
   const info = { ...toRecord(event.rate_limit_info) }
@@ -19,7 +19,7 @@ export function addBuckets(event: Fields, windows: readonly Reading[]): Fields {
   return { ...event, rate_limit_info: info }
 }
 
-/** Option B: emits the `rate_limits_snapshot` messages. */
+/** Emits the `rate_limits_snapshot` messages. */
 export class Snapshots {
   readonly #emit: Emit
   #isEnabled: boolean

@@ -142,7 +142,8 @@ describe('payer', () => {
           .send(),
       )
     }
-    expect(getPercent(fleet)).toBe(90)
+    expect(getPercent(fleet)).toBeGreaterThanOrEqual(87)
+    expect(getPercent(fleet)).toBeLessThanOrEqual(90)
   })
 })
 

@@ -1,29 +1,16 @@
 // Each kind of Redis client, and `--redis`, on real servers.
 import { createClient, createClientPool, createCluster, createSentinel, RESP_TYPES } from 'redis'
-import { expect, it, onTestFinished } from 'vitest'
-import { findFreePort, startRedis } from '../../scripts/lib/redis-server.js'
+import { expect, it } from 'vitest'
+import { findFreePort } from '../../scripts/lib/redis-server.js'
 import { redisStore } from '../../src/account/stores/redis.js'
 import { captureWarnings, openClient, waitUntil } from '../account-harness.js'
 import { callBash } from '../budget-harness.js'
-import { PRINT_COMMAND, runCommand, startPlan } from '../run/harness.js'
+import { addClaudeToPath, LONG_TASK, PRINT_COMMAND, runClaude, runCommand, startPlan } from '../run/harness.js'
+import { connectClient, startServer } from './harness.js'
 
 /** The rules in docs/account.md. */
-const KEY_RULES = '~agent-sdk-rate-limits:account:* +eval +get +set +time +scan'
+const KEY_RULES = '~agent-sdk-rate-limits:account:* +eval +get +set +time +scan +del'
 const CHANNEL_RULES = '&agent-sdk-rate-limits:account:* +publish +subscribe +unsubscribe'
-
-async function connectClient(client) {
-  await client.on('error', () => {}).connect()
-  onTestFinished(() => client.isOpen && client.destroy())
-  return client
-}
-
-async function startServer(options: string[] = [], config = '') {
-  const port = await findFreePort()
-  const stop = await startRedis(port, options, config)
-  onTestFinished(stop)
-  const url = `redis://127.0.0.1:${port}`
-  return { port, url, stop, admin: await connectClient(createClient({ url, socket: { reconnectStrategy: false } })) }
-}
 
 /** Returns two clients of an account, after each has seen a reading of the other. */
 async function expectSharing(createRedisClient, name = 'work') {
@@ -137,4 +124,17 @@ it('--redis is the store of run and usage, and its password is never printed', a
     const failure = await runCommand(mock, ['usage', 'work', '--redis', badUrl])
     expect(failure).toMatchObject({ code, stdout: '', stderr: expect.not.stringMatching(/secret|\n +at /) })
   }
+})
+
+it('an enabled session uses the store that enable was given, and --remove deletes the account', async () => {
+  const { port, admin } = await startServer([], `user limited on >secret ${KEY_RULES} ${CHANNEL_RULES}`)
+  const store = ['--redis', `redis://limited:secret@127.0.0.1:${port}`]
+  const mock = await startPlan(70, LONG_TASK)
+  addClaudeToPath(mock)
+  expect(await runCommand(mock, ['enable', 'work', '--max', '90', ...store])).toMatchObject({ code: 0, stderr: '' })
+  expect([(await runClaude(mock)).stdout, mock.countRequests()]).toEqual([expect.stringContaining('is at 90%'), 4])
+  await waitUntil(async () => (await runCommand(mock, ['runs', 'work', ...store])).stdout).toContain('stopped')
+  await runCommand(mock, ['disable'])
+  expect((await runCommand(mock, ['usage', 'work', '--remove', ...store])).code).toBe(0)
+  expect(await admin.keys('*')).toEqual([])
 })

@@ -1,28 +1,10 @@
 // Needs redis-server or valkey-server on PATH. A missing one fails the run.
 import { join } from 'node:path'
-import { createClient } from 'redis'
-import { describe, expect, it, onTestFinished } from 'vitest'
-import { findFreePort, startRedis } from '../../scripts/lib/redis-server.js'
-import { redisStore } from '../../src/account/stores/redis.js'
+import { describe, expect, it } from 'vitest'
 import { captureWarnings, openClient, waitUntil } from '../account-harness.js'
 import { createFixture, createResponse, LATEST, runForReport, startTestMock, useProject } from '../harness.js'
 import { testStoreContract } from '../store-contract.js'
-
-async function startServer() {
-  const port = await findFreePort()
-  let stop = await startRedis(port)
-  onTestFinished(() => stop())
-  const url = `redis://127.0.0.1:${port}`
-  async function createStore() {
-    const client = await createClient({ url }).connect()
-    onTestFinished(() => void (client.isOpen && client.destroy()))
-    return redisStore(client)
-  }
-  const restart = async () => {
-    stop = await startRedis(port)
-  }
-  return { url, createStore, stop: () => stop(), restart }
-}
+import { startServer } from './harness.js'
 
 describe('redis', () => {
   testStoreContract(async () => (await startServer()).createStore)

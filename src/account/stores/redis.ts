@@ -1,6 +1,5 @@
 // agent-sdk-rate-limits/redis
 
-import { createHash } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { getBackoffMs } from '../../usage/backoff.js'
 import type { AccountStore } from '../public-types.js'
@@ -25,12 +24,14 @@ export const KEY_PREFIX = 'agent-sdk-rate-limits:account:'
 // Scripts run on the primary and get their key with the client's prefix. They return only strings, which every type
 // mapping keeps convertible.
 const READ_SCRIPT = `return redis.call('GET', KEYS[1]) or ''`
+/** The server computes the hash, because text that is not valid UTF-8 changes when it is decoded. */
+const READ_WITH_HASH_SCRIPT = `local text = redis.call('GET', KEYS[1]) or '' return redis.sha1hex(text) .. text`
+const HASH_LENGTH = 40
 const KEY_SCRIPT = 'return KEYS[1]'
 const TIME_SCRIPT = `return table.concat(redis.call('TIME'), ' ')`
-/** Compare-and-swap. Returns `+` on success, or `-` and the current text. A user can lack permission to publish. */
+/** Compare-and-swap. Returns `+` on success, or else `-`. A user can lack permission to publish. */
 const SWAP_SCRIPT = `
-local text = redis.call('GET', KEYS[1]) or ''
-if redis.sha1hex(text) ~= ARGV[1] then return '-' .. text end
+if redis.sha1hex(redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return '-' end
 redis.call('SET', KEYS[1], ARGV[2])
 redis.pcall('PUBLISH', KEYS[1], '')
 return '+'`
@@ -91,12 +92,9 @@ export function redisStore(client: RedisClient): AccountStore {
     read: async (name) => (await runScript(READ_SCRIPT, name)) || undefined,
     async update(name, change) {
       for (let attempt = 1; ; attempt++) {
-        const text = await runScript(READ_SCRIPT, name)
-        const hash = createHash('sha1').update(text).digest('hex')
-        const reply = await runScript(SWAP_SCRIPT, name, hash, change(text || undefined))
-        if (reply === '+') return
-        // Text that is not valid UTF-8 does not match its own hash.
-        if (reply.slice(1) === text) throw new Error('the stored record is not valid UTF-8')
+        const reply = await runScript(READ_WITH_HASH_SCRIPT, name)
+        const [hash, text] = [reply.slice(0, HASH_LENGTH), reply.slice(HASH_LENGTH)]
+        if ((await runScript(SWAP_SCRIPT, name, hash, change(text || undefined))) === '+') return
         // Without a random delay, the writers that lost would collide again.
         await sleep(Math.random() * getBackoffMs(attempt, FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS))
       }

@@ -68,7 +68,7 @@ export class HeaderSource implements Source {
     this.#host.record({ readings: [], status }, parseTiming({}))
   }
 
-  /** Sends Option A's event where the CLI sent none. */
+  /** Sends the event with `buckets` where the CLI sent none. */
   #sendPendingEvent(): void {
     const [info, sessionId] = [this.#pendingInfo, this.#host.getSessionId()]
     if (info === undefined || sessionId === undefined) return
