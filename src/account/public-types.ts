@@ -75,6 +75,8 @@ export type AccountStore = {
   update(name: string, change: (text: string | undefined) => string): Promise<void>
   /** Calls `onChange` whenever the text may have changed. Must not keep the process alive. Returns a stop function. */
   watch(name: string, onChange: () => void, onError: (error: unknown) => void): Promise<() => void>
+  /** Set if a notification can be lost without an error, so that the text is also read at this interval. */
+  catchUpIntervalMs?: number
   /** Returns epoch milliseconds on one clock, for a store whose users' clocks can differ. */
   now?(): Promise<number>
   /** Called as a query starts, so that the store can load what an update needs. */

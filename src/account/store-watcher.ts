@@ -21,7 +21,14 @@ export class StoreWatcher {
   #notifiedAtMs = 0
 
   constructor(name: string, store: AccountStore, clock: Clock, sync: () => Promise<void>) {
-    this.#subscribe = async (onChange, onError) => store.watch(name, onChange, onError)
+    this.#subscribe = async (onChange, onError) => {
+      const unsubscribe = await store.watch(name, onChange, onError)
+      const timer = store.catchUpIntervalMs ? setInterval(sync, store.catchUpIntervalMs).unref() : undefined
+      return () => {
+        clearInterval(timer)
+        unsubscribe()
+      }
+    }
     this.#clock = clock
     this.#sync = sync
   }

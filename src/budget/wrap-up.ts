@@ -33,8 +33,8 @@ export type WrapUpParts = {
   getRecentCosts(): readonly Cost[]
 }
 
-/** The room that a run gets to finish: four requests, each up to twice the typical size. */
-const FINISH_REQUEST_COUNT = 8
+/** The room that a run gets to finish. */
+const FINISH_REQUEST_COUNT = 5
 /** What another run is expected to use of its room. */
 const EXPECTED_REQUEST_COUNT = FINISH_REQUEST_COUNT / 2
 const TYPICAL_SHARE = 0.9

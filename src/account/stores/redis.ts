@@ -39,7 +39,23 @@ return '+'`
 const [FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS] = [4, 250]
 const CATCH_UP_INTERVAL_MS = 5000
 
-const clientsWithErrorListener = new WeakSet<RedisClient>()
+const NOT_CONNECTED = 'the Redis client is not connected'
+
+type Reject = (error: Error) => void
+const pendingByClient = new WeakMap<RedisClient, Set<Reject>>()
+
+/** Returns the client's calls in flight. They are rejected if it loses its connection, since it would queue unsent ones. */
+function getPendingCalls(client: RedisClient): Set<Reject> {
+  const known = pendingByClient.get(client)
+  if (known) return known
+  const pending = new Set<Reject>()
+  pendingByClient.set(client, pending)
+  // Without a listener, a lost connection would also end the process and every conversation in it.
+  client.on('error', () => {
+    if (!client.isReady) for (const reject of pending) reject(new Error(NOT_CONNECTED))
+  })
+  return pending
+}
 
 /** A plain client cannot both subscribe and run commands under RESP2, so it gets a second connection. */
 async function subscribeOnDuplicate(
@@ -78,15 +94,16 @@ export function redisStore(client: RedisClient): AccountStore {
       'redisStore needs a client from createClient(), createCluster() or createSentinel() of the package "redis".',
     )
   }
-  // Without a listener, a lost connection would end the process and every conversation in it.
-  if (!clientsWithErrorListener.has(client)) client.on('error', () => {})
-  clientsWithErrorListener.add(client)
-
-  const runScript = async (script: string, name: string, ...parameters: string[]): Promise<string> => {
-    // The client would queue commands until it has reconnected.
-    if (!client.isReady) throw new Error('the Redis client is not connected')
-    return String(await client.eval(script, { keys: [KEY_PREFIX + name], arguments: parameters }))
-  }
+  const pending = getPendingCalls(client)
+  const runScript = (script: string, name: string, ...parameters: string[]): Promise<string> =>
+    new Promise((resolve, reject) => {
+      if (!client.isReady) throw new Error(NOT_CONNECTED)
+      pending.add(reject)
+      void client
+        .eval(script, { keys: [KEY_PREFIX + name], arguments: parameters })
+        .then((reply) => resolve(String(reply)), reject)
+        .finally(() => pending.delete(reject))
+    })
 
   return {
     read: async (name) => (await runScript(READ_SCRIPT, name)) || undefined,
@@ -104,13 +121,10 @@ export function redisStore(client: RedisClient): AccountStore {
       if ('unref' in client) return subscribeOnDuplicate(client, channel, onChange, onError)
       // Cluster and Sentinel clients keep their own connection for subscriptions, and restore it after a failover.
       await client.subscribe(channel, onChange)
-      // A notification that is sent before then is lost without an error, so the record is also read on a timer.
-      const timer = setInterval(onChange, CATCH_UP_INTERVAL_MS).unref()
-      return () => {
-        clearInterval(timer)
-        void (async () => client.unsubscribe(channel, onChange))().catch(() => {})
-      }
+      return () => void (async () => client.unsubscribe(channel, onChange))().catch(() => {})
     },
+    // A notification that is sent before their subscription is restored is lost without an error.
+    catchUpIntervalMs: 'unref' in client ? undefined : CATCH_UP_INTERVAL_MS,
     async now() {
       const [seconds, microseconds] = (await runScript(TIME_SCRIPT, '')).split(' ')
       return Number(seconds) * 1000 + Math.floor(Number(microseconds) / 1000)

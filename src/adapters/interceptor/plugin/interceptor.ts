@@ -201,8 +201,8 @@ export class Interceptor {
         if (reply.type !== 'pending' && !signal.aborted) return reply.type === 'refused' ? reply.message : undefined
         const message = reply.type === 'pending' ? reply.message : undefined
         if (message !== shownMessage) engine.ui.status(message)
-        // The status line is cut at the terminal's width.
-        if (message && !shownMessage && this.isInteractive) engine.ui.log(message)
+        // The status line is cut at the terminal's width, so the reason, which stays true after the pause, is also logged.
+        if (message && !shownMessage && this.isInteractive) engine.ui.log(message.slice(message.indexOf(': ') + 2))
         shownMessage = message
       }
       cancel()
