@@ -37,13 +37,25 @@ function listBlocks(content: unknown): Block[] {
   return Array.isArray(content) ? content.flatMap((block: Block) => [block, ...listBlocks(block.content)]) : []
 }
 
-/** FNV-1a. It only has to tell one session's conversations apart. */
-function hashTexts(texts: readonly string[]): string {
+/** FNV-1a. */
+function hashUrl(url: string): string {
   let hash = 0x811c9dc5
-  for (const text of texts) {
-    for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193)
-  }
+  for (let index = 0; index < url.length; index++) hash = Math.imul(hash ^ url.charCodeAt(index), 0x01000193)
   return (hash >>> 0).toString(36)
+}
+
+const MAX_CONVERSATION_COUNT = 64
+/** Least recently used first. A loop over a large prompt's characters would be slow in the plugin's engine. */
+const conversationIds = new Map<string, string>()
+
+function getConversationId(openingTexts: readonly string[]): string {
+  const key = openingTexts.join('\n')
+  const id = conversationIds.get(key) ?? Math.random().toString(36).slice(2)
+  conversationIds.delete(key)
+  conversationIds.set(key, id)
+  const [oldestKey = ''] = conversationIds.keys()
+  if (conversationIds.size > MAX_CONVERSATION_COUNT) conversationIds.delete(oldestKey)
+  return id
 }
 
 /** Media and signatures are far larger in bytes than in tokens. */
@@ -75,12 +87,12 @@ export function summarizeRequest(request: HttpRequest): AdmissionRequest {
     isFast: speed === 'fast',
     agent: request.init?.headers?.['x-claude-code-agent-id'],
     // The tools come first in the cached prefix.
-    conversation: hashTexts([
+    conversation: getConversationId([
       ...listBlocks(tools).map((tool) => String((tool as { name?: string }).name)),
       ...openingTexts,
     ]),
     promptTokens: countPromptTokens(text.length, blocks),
     cacheLifetimeMs: cacheControl ? CACHE_LIFETIMES_MS[cacheControl.ttl === '1h' ? 'long' : 'short'] : 0,
-    ...(otherPayer && { otherPayer, endpoint: hashTexts([request.url]) }),
+    ...(otherPayer && { otherPayer, endpoint: hashUrl(request.url) }),
   }
 }
