@@ -10,6 +10,25 @@ import { createTemporaryDirectory } from './harness.js'
 import { testStoreContract } from './store-contract.js'
 
 describe('memory', () => {
+  it('while many write, a repeated reading waits for the next sync, and a new one does not', async () => {
+    const store = memoryStore()
+    const clients = await Promise.all(Array.from({ length: 11 }, () => openClient(store)))
+    const reading = createReading(5)
+    for (const { report } of clients) await report({ readings: [reading] })
+    const [{ client }, update] = [clients.at(-1), vi.spyOn(store, 'update')]
+    const countWrites = async (utilization: number) => {
+      update.mockClear()
+      client.recordReport(
+        { readings: [{ ...reading, utilization }] },
+        { startedAtMs: Date.now(), arrivedAtMs: Date.now() },
+      )
+      await new Promise(setImmediate)
+      return update.mock.calls.length
+    }
+    expect([await countWrites(0.05), await countWrites(0.06), await countWrites(0.06)]).toEqual([0, 1, 0])
+    await waitUntil(() => update.mock.calls.length).toBe(1)
+  })
+
   testStoreContract(async () => {
     const store = memoryStore()
     return () => store

@@ -3,7 +3,7 @@ import { advanceLedger, setPlanType } from '../estimate/ledger.js'
 import { toRecord } from '../sdk/fields.js'
 import { hashText } from '../sdk/refresher.js'
 import { emitWarning } from '../sdk/warn.js'
-import { mergeObservations } from '../usage/concurrent.js'
+import { isRepetition, mergeObservations } from '../usage/concurrent.js'
 import type { Observation } from '../usage/observations.js'
 import type { Report, Timing } from '../usage/report.js'
 import { toAccountObservations } from '../usage/scope.js'
@@ -130,10 +130,12 @@ export class AccountClient {
     const observations = toAccountObservations(credible.report, credible.timing, known, request)
     this.#ownObservations = mergeObservations(this.#ownObservations, observations)
     const [nowMs, hashes] = [this.clock.now(), this.#hashes]
-    this.update((record) => {
+    const isUrgent = Boolean(report.refresh) || !isRepetition(replica.record.facts, observations)
+    const change: RecordChange = (record) => {
       const pull = report.refresh ? { ...record.pull, answeredAt: arrivedAtMs } : record.pull
       return addObservations({ ...record, ...hashes, pull }, observations, nowMs)
-    })
+    }
+    replica.update(this.#restrictToLogin(change), { isUrgent })
   }
 
   update(change: RecordChange): void {

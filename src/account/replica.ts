@@ -70,13 +70,14 @@ export class Replica {
   }
 
   /** Applies `change` to this copy now, and to the stored record exactly once. `change` must be pure. */
-  update(change: RecordChange): void {
+  update(change: RecordChange, { isUrgent = true } = {}): void {
     this.#pending.push({ sequence: ++this.#sequence, change })
     const oldest = this.#pending.length > MAX_PENDING_COUNT ? this.#pending.shift() : undefined
     if (oldest) this.#base = { ...this.#base, record: oldest.change(this.#base.record) }
     this.#record = change(this.#normalize(this.#record))
     this.#onChange()
-    void this.sync()
+    // Under contention, a write that can wait for the next sync would only delay others' admissions.
+    if (isUrgent || !this.#watcher.isPaused) void this.sync()
   }
 
   /**

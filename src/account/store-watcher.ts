@@ -37,6 +37,11 @@ export class StoreWatcher {
     return this.#notifiedAtMs
   }
 
+  /** Whether many processes are writing, so that the next sync is on a timer. */
+  get isPaused(): boolean {
+    return this.#state.type === 'paused'
+  }
+
   /** Why notifications do not work, if they do not. */
   get failure(): { error: unknown } | undefined {
     return this.#state.type === 'polling' ? this.#state : undefined

@@ -17,6 +17,11 @@ function getContentKey(observation: Observation): string {
   return key
 }
 
+/** Whether `added` says nothing but that `known` still holds. */
+export function isRepetition(known: readonly Observation[], added: readonly Observation[]): boolean {
+  return added.every((observation) => known.some((other) => getContentKey(other) === getContentKey(observation)))
+}
+
 function isSuperseded(earlier: Observation, later: Observation): boolean {
   if (isAfter(later, earlier)) return true
   return later.from >= earlier.from && later.to >= earlier.to && getContentKey(later) === getContentKey(earlier)

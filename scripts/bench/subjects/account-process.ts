@@ -16,7 +16,9 @@ const REQUEST_MS = 1000
 const redis = url ? await (await import('redis')).createClient({ url }).connect() : undefined
 const account = await openSharedAccount('work', { store: redis && redisStore(redis) })
 const client = new AccountClient(account)
-const resetsAt = Math.floor(Date.now() / 1000) + 18_000
+const [storedWindow] = account.current().rateLimits
+/** Every process sees the same reset, as on a real plan. */
+const resetsAt = storedWindow ? Date.parse(storedWindow.resetsAt) / 1000 : Math.floor(Date.now() / 1000) + 18_000
 const measurements: number[] = []
 
 const createReport = (percent: number): Report => ({
