@@ -48,6 +48,15 @@ it("settlement: without request ids, a report is for its agent's response", asyn
   expect(getState()).toEqual({ leaseCount: 1, total: getWeight(9000) })
 })
 
+it('settlement: without request ids, each of two responses in a row gets its own report', async () => {
+  const { send, begin, getState } = await startSession()
+  for (const [id, output] of Object.entries({ a: 9000, b: 1000 })) {
+    await begin(id)
+    await send({ type: 'settle', tokens: createTokens(output) })
+  }
+  expect(getState()).toEqual({ leaseCount: 0, total: expect.closeTo(getWeight(10_000), 9) })
+})
+
 it('settlement: a request that is not reported counts at its prediction, until a late report corrects that', async () => {
   const { send, begin, getState } = await startSession()
   await begin('a')
