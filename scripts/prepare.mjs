@@ -13,7 +13,8 @@ else {
   const copy = mkdtempSync(join(tmpdir(), 'rate-limits-build-'))
   try {
     cpSync('.', copy, { recursive: true, filter: (path) => path !== 'node_modules' })
-    run('npm ci --ignore-scripts --include=dev --no-audit --no-fund && npm run build', copy)
+    // During `npm install --global`, scripts inherit that option.
+    run('npm ci --global=false --ignore-scripts --include=dev --no-audit --no-fund && npm run build', copy)
     cpSync(join(copy, 'dist'), 'dist', { recursive: true })
   } finally {
     rmSync(copy, { recursive: true, force: true })
