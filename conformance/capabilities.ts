@@ -19,6 +19,10 @@ export const CAPABILITIES = {
   'background-turns': { range: '>=0.3.179', reason: 'this CLI holds the result until background subagents end' },
   mods: { range: '>=0.3.270', reason: 'function hooks are supported from 0.3.270 on' },
   interceptor: { range: '>=0.3.321', reason: 'the hook around each request exists from 0.3.321 on' },
+  'interrupted-records': {
+    range: '>=0.3.349',
+    reason: 'an interrupted response has an api_request record from 0.3.349 on',
+  },
   core: { range: '>=0.3.282', reason: './core exists from 0.3.282 on' },
   prewarm: { range: '>=0.3.282', reason: 'prewarm() exists from 0.3.282 on' },
   'core-prewarm': { range: '>=0.3.314', reason: './core exports prewarm() from 0.3.314 on' },
