@@ -149,11 +149,11 @@ async function createSchedulingTable(): Promise<string[][]> {
         `${formatShare(points.map((value) => value >= 7 && value <= 11))}; ${points.filter((value) => value > 11).length} above`,
       ]
     }),
+    ['the three ordinary tasks beside it finish', `${finishedCount} of ${3 * runCount}`],
     [
       'two runs of equal list price, of cache reads and of output, each get their points within 20%',
       formatShare((await repeatSimulation(runCount, simulateTokenClasses)).flat()),
     ],
-    ['the three ordinary tasks beside it finish', `${finishedCount} of ${3 * runCount}`],
     [
       `a paced week with limit 90 and margin 5, ${weeks.length} runs`,
       `uses at least ${leastUsed.toFixed(1)}; at most ${mostAbove.toFixed(1)} above its line`,
