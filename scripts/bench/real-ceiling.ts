@@ -87,7 +87,7 @@ export async function measureRealCeiling(sdk: Sandbox): Promise<Row[]> {
       rows.push({
         work: `8 real CLIs, ${pointsPerUsd} points per $, ${adapter}`,
         beside: 'a limit of 100%',
-        result: `${paidRunCount} of ${RUN_COUNT} runs paid; ended at ${computeMedian(percents).toFixed(1)}% (most ${Math.max(...percents).toFixed(1)}%)`,
+        result: `${paidRunCount} of ${RUN_COUNT} runs paid; ended at ${computeMedian(percents).toFixed(1)}% (${Math.min(...percents).toFixed(1)} to ${Math.max(...percents).toFixed(1)})`,
         target: 'none paid',
         isMet: paidRunCount === 0,
       })

@@ -9,7 +9,7 @@ import type { Report, Timing } from '../usage/report.js'
 import { toAccountObservations } from '../usage/scope.js'
 import { discountStaleRefresh } from '../usage/stale-refresh.js'
 import type { Clock } from '../usage/timeline.js'
-import type { RecordChange } from './lease.js'
+import { isInFlight, type RecordChange } from './lease.js'
 import {
   type AccountRecord,
   clampFutureTimestamps,
@@ -27,12 +27,16 @@ export function addObservations(
   record: AccountRecord,
   observations: readonly Observation[],
   nowMs: number,
+  ownLeaseId?: string,
 ): AccountRecord {
   const facts = mergeObservations(
     record.facts,
     observations.filter(({ to }) => to >= record.since),
   )
-  return { ...record, facts, estimate: advanceLedger(record.estimate, facts, nowMs) }
+  const inFlight = (record.leases ?? []).flatMap((lease) =>
+    isInFlight(lease) && lease.id !== ownLeaseId ? (lease.predicted ?? []) : [],
+  )
+  return { ...record, facts, estimate: advanceLedger(record.estimate, facts, nowMs, inFlight) }
 }
 
 /**
@@ -119,7 +123,11 @@ export class AccountClient {
   }
 
   /** Records a response to `request`, or a refresh. `timing` is on this machine's clock. */
-  recordReport(report: Report, timing: Timing, request: Parameters<typeof toAccountObservations>[3] = {}): void {
+  recordReport(
+    report: Report,
+    timing: Timing,
+    request: Parameters<typeof toAccountObservations>[3] & { leaseId?: string } = {},
+  ): void {
     const { replica } = this.account
     const [startedAtMs, arrivedAtMs] = [
       replica.toStoreTime(timing.startedAtMs),
@@ -133,7 +141,7 @@ export class AccountClient {
     const isUrgent = Boolean(report.refresh) || !isRepetition(replica.record.facts, observations)
     const change: RecordChange = (record) => {
       const pull = report.refresh ? { ...record.pull, answeredAt: arrivedAtMs } : record.pull
-      return addObservations({ ...record, ...hashes, pull }, observations, nowMs)
+      return addObservations({ ...record, ...hashes, pull }, observations, nowMs, request.leaseId)
     }
     replica.update(this.#restrictToLogin(change), { isUrgent })
   }

@@ -17,7 +17,7 @@ const RENEWAL_MS = LEASE_DURATION_MS / 2
 
 export const createId = (): string => randomUUID().slice(-12)
 
-const isInFlight = ({ type }: LeaseTerms): boolean => type === 'reservation' || type === 'probe'
+export const isInFlight = ({ type }: LeaseTerms): boolean => type === 'reservation' || type === 'probe'
 
 /** A lease that ends later than any holder could have set, as after a clock step, is not live either. */
 export function listLiveLeases({ leases = [] }: AccountRecord, nowMs: number): Lease[] {

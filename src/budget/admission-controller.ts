@@ -156,7 +156,11 @@ export class AdmissionController {
   }
 
   /** Records usage that belongs to no admission: a refresh, or a response to `request`. */
-  report(report: Report, timing: Timing, request: AdmissionRequest & { countsFailure?: boolean } = {}): void {
+  report(
+    report: Report,
+    timing: Timing,
+    request: AdmissionRequest & { countsFailure?: boolean; leaseId?: string } = {},
+  ): void {
     if (!report.refresh) this.#coverage.record(report, request)
     if (report.refresh || !request.otherPayer || hasUsage(report)) this.#account.recordReport(report, timing, request)
   }
@@ -308,7 +312,7 @@ export class AdmissionController {
       report: (report, timing, model = request.model) => {
         if (state === 'sent' && hasUsage(report)) state = 'reported'
         this.#coverage.record(report, request)
-        this.report(report, timing, { ...request, model, countsFailure: probe === 'recovery' })
+        this.report(report, timing, { ...request, model, countsFailure: probe === 'recovery', leaseId: holder.id })
       },
       completeReport: () => {
         if (state === 'sent') this.#coverage.recordAbsence(request)

@@ -13,13 +13,14 @@ const STEP_MS = 5000
 function createMeter({ lagMs = 0, ledger = EMPTY_LEDGER } = {}) {
   const state = { ledger, level: 10.2, nowMs: 0 }
   const history = [{ atMs: Number.NEGATIVE_INFINITY, level: state.level }]
-  function read() {
+  function read(inFlight = []) {
     const { level } = history.findLast(({ atMs }) => atMs <= state.nowMs - lagMs)
     const window = { topic: 'window', kind: 'five_hour', utilization: Math.floor(level) / 100, resetsAt: 1e9 }
     state.ledger = advanceLedger(
       state.ledger,
       [{ ...window, from: state.nowMs, to: state.nowMs, observedAtMs: state.nowMs }],
       state.nowMs,
+      inFlight,
     )
   }
   function addLevel(points: number) {
@@ -52,6 +53,17 @@ describe('calibration', () => {
     meter.run(Math.ceil(20 / points), points)
     expect(meter.getPoints().mean / points).toBeCloseTo(1, 0.5)
     expect(isCalibrated(meter.state.ledger, meter.state.ledger.meters[0])).toBe(true)
+  })
+
+  it('a reading that includes a large request before it is settled is no change of rate', () => {
+    const meter = createMeter()
+    meter.run(60, 0.3)
+    const large = toCost('sonnet', { cacheWrite: 100_000, output: 10_000 })
+    meter.addLevel(3)
+    meter.read([toCost('sonnet', { cacheWrite: 100_000, output: 1000 })])
+    meter.state.ledger = recordCost(meter.state.ledger, large, meter.state.nowMs + 100, 'label')
+    expect(meter.getPoints().mean).toBeCloseTo(0.3, 1)
+    expect(getUpperBound(meter.getLevel()) - meter.state.level).toBeLessThan(5)
   })
 
   it.each([5, 1 / 5])('follows a rate that changes by a factor of %d within a few points', (factor) => {

@@ -7,7 +7,7 @@ import { getEndSeconds } from '../usage/snapshot.js'
 import type { BucketName } from '../usage/types.js'
 import { addLabelCost } from './attribution.js'
 import { addCost, type Cost, getTotal } from './cost.js'
-import { addModel, FIRST_RATE, forecast, getMean } from './filter.js'
+import { addModel, type CountedCost, FIRST_RATE, forecast, getMean } from './filter.js'
 import { advanceMeter, createMeter, createPriorFilters, getPriorRate, type Meter, type SettledCost } from './meter.js'
 import { LAGS_MS } from './model.js'
 import { PRIOR_HISTORY, type RequestHistory } from './predictor.js'
@@ -35,7 +35,12 @@ export function filterByWindow<Item extends Cost>(costs: readonly Item[], kind: 
 }
 
 /** Applies the readings in `observations`. Returns `ledger` itself if it has them all. */
-export function advanceLedger(ledger: Ledger, observations: readonly Observation[], nowMs: number): Ledger {
+export function advanceLedger(
+  ledger: Ledger,
+  observations: readonly Observation[],
+  nowMs: number,
+  inFlight: readonly CountedCost[] = [],
+): Ledger {
   const meters = new Map(ledger.meters.map((meter) => [meter.kind, meter]))
   for (const kind of new Set(filterByTopic(observations, 'window').map((reading) => getWindowId(reading.kind)))) {
     const readings = rankReadings(observations, kind, nowMs / 1000)
@@ -48,6 +53,7 @@ export function advanceLedger(ledger: Ledger, observations: readonly Observation
       resetsAtSeconds: best.resetsAt,
       readAtMs,
       durationMs,
+      inFlight: filterByWindow(inFlight, kind),
     }
     const meter = meters.get(kind)
     meters.set(

@@ -6,6 +6,7 @@ import type { BucketName } from '../usage/types.js'
 import type { LabelCosts } from './attribution.js'
 import { type Cost, sum } from './cost.js'
 import {
+  type CountedCost,
   createFilter,
   type Filter,
   forecast,
@@ -22,10 +23,13 @@ import { DRIFT, LAG_WEIGHTS, LAGS_MS, PRIOR_DEVIATIONS, PRIOR_RATES } from './mo
 /** The sum of `count` requests, which ended at about `atMs`. */
 export type SettledCost = Cost & { atMs: number; count: number }
 
-/** `readAtMs` is the start of the reading's request, and `durationMs` how long its response took. */
-export type MeterReading = { percent: number; resetsAtSeconds: number; readAtMs: number; durationMs: number }
+/** `readAtMs` is the start of the reading's request. */
+type Reading = { percent: number; resetsAtSeconds: number; readAtMs: number }
 
-export type Meter = Omit<MeterReading, 'durationMs'> & {
+/** `durationMs` is how long its response took, and `inFlight` has the predicted costs of the other requests. */
+export type MeterReading = Reading & { durationMs: number; inFlight?: readonly CountedCost[] }
+
+export type Meter = Reading & {
   kind: BucketName
   /** Best first. Each includes the costs up to its lag before `readAtMs`. */
   filters: readonly Filter[]
@@ -54,11 +58,7 @@ export function createPriorFilters(rate: number, deviation = PRIOR_DEVIATIONS.wi
 }
 
 /** Starts a window at `reading`, with what `filters` know of the rate. */
-export function createMeter(
-  kind: BucketName,
-  reading: Omit<MeterReading, 'durationMs'>,
-  filters: readonly Filter[],
-): Meter {
+export function createMeter(kind: BucketName, reading: Reading, filters: readonly Filter[]): Meter {
   const { percent, resetsAtSeconds, readAtMs } = reading
   const started = filters.map((filter) => ({ ...setLevel(filter, percent), addedPoints: 0, otherPoints: percent }))
   return { kind, percent, resetsAtSeconds, readAtMs, updatedAtMs: readAtMs, filters: started, labels: [] }
@@ -75,13 +75,22 @@ function restoreLags({ filters, readAtMs }: Meter, costs: readonly SettledCost[]
   return [...filters, ...restored]
 }
 
-function applyReading(meter: Meter, costs: readonly SettledCost[], hasRisen: boolean, durationMs: number): Meter {
+function applyReading(
+  meter: Meter,
+  costs: readonly SettledCost[],
+  hasRisen: boolean,
+  { durationMs, inFlight = [] }: MeterReading,
+): Meter {
   const { percent, readAtMs, updatedAtMs } = meter
   const updated = restoreLags(meter, costs).map((filter) => {
     // The real lag can be anywhere between this one and its neighbours.
     const [atMs, rangeMs] = [readAtMs - filter.lagMs, filter.lagMs / 3]
     const nearby = listCosts(costs, atMs - rangeMs, atMs + rangeMs + durationMs)
-    const timingVariance = sum(nearby.map((cost) => forecast(filter, [cost], false).mean ** 2 / cost.count))
+    // A request can end, and show in a prompt reading, before its process has settled it.
+    const unsettled = hasRisen && filter.lagMs === 0 ? inFlight.map((cost) => forecast(filter, [cost], false)) : []
+    const timingVariance =
+      sum(nearby.map((cost) => forecast(filter, [cost], false).mean ** 2 / cost.count)) +
+      sum(unsettled.map(({ mean, noiseVariance }) => mean ** 2 + noiseVariance))
     return update(filter, { percent, hasRisen, elapsedMs: readAtMs - updatedAtMs, timingVariance })
   })
   const total = sum(updated.map(({ weight }) => weight))
@@ -116,13 +125,12 @@ export function advanceMeter(meter: Meter, reading: MeterReading, costs: readonl
 
   const hasMoved = Math.floor(percent) !== Math.floor(meter.percent)
   // The last reading before a rise locates that rise.
-  const before =
-    hasMoved && meter.updatedAtMs < meter.readAtMs ? applyReading(meter, costs, false, reading.durationMs) : meter
+  const before = hasMoved && meter.updatedAtMs < meter.readAtMs ? applyReading(meter, costs, false, reading) : meter
   const filters = before.filters.map((filter) =>
     predict(filter, listCosts(costs, meter.readAtMs - filter.lagMs, readAtMs - filter.lagMs)),
   )
   const advanced = { ...before, filters, percent, readAtMs, resetsAtSeconds: reading.resetsAtSeconds }
   const isInformative = hasMoved || filters.some(({ addedPoints }) => addedPoints >= MIN_UPDATE_POINTS)
-  const result = isInformative ? applyReading(advanced, costs, hasMoved, reading.durationMs) : advanced
+  const result = isInformative ? applyReading(advanced, costs, hasMoved, reading) : advanced
   return { ...result, filters: result.filters.map(roundFilter) }
 }

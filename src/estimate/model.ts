@@ -10,7 +10,7 @@
  * predict the readings (meter.ts). Each reading has four explanations, which are weighted the same way and merged:
  *
  * - ordinary: the level is within the reading's point.
- * - timing: a request that ended close to the reading is on the other side of it.
+ * - timing: a request that ended close to the reading, or is not settled yet, is on the other side of it.
  * - change of rate: the rate has changed, perhaps several times over. It stays uncertain until later readings follow it.
  * - use elsewhere: the level is anywhere, and the reading says nothing about the rate.
  *

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, it } from 'vitest'
 import { getTotal, toCost } from './cost.js'
+import { MARGIN_DEVIATIONS } from './model.js'
 import { addToHistory, CostPredictor, extendPrediction, PRIOR_HISTORY } from './predictor.js'
 
 const MINUTE = 60_000
@@ -49,5 +50,10 @@ it('prediction: no history lowers a cold prompt below its cache writes', () => {
 
 it('a response that has streamed for a minute is predicted to be long', () => {
   const { cost } = new CostPredictor().predict({ model: 'sonnet', promptTokens: 0 }, PRIOR_HISTORY, 0)
+  const late = extendPrediction({ ...cost, outputDeviation: 0 }, 10 * MINUTE)
+  expect(late.output + MARGIN_DEVIATIONS * late.outputDeviation).toBeCloseTo(
+    toCost('sonnet', { output: 128_500 }).output,
+    6,
+  )
   expect(getTotal(extendPrediction(cost, MINUTE))).toBeCloseTo(getTotal(toCost('sonnet', { output: 6500 })), 6)
 })

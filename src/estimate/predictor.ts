@@ -1,6 +1,7 @@
 // Predicts a request's tokens: the prompt from its size and its conversation, and the rest from the account's history.
 import { getModelFamily } from '../usage/models.js'
 import { CLASS_WEIGHTS, type Cost, type PredictedCost, type TokenCounts, toCost } from './cost.js'
+import { MARGIN_DEVIATIONS } from './model.js'
 
 export type RequestShape = {
   model?: string
@@ -67,17 +68,22 @@ export function addToHistory(history: RequestHistory, { prompt }: Prediction, to
 
 /**
  * Returns the cost of a request that has been in flight for `elapsedMs`. Output has a Pareto tail, so what is still to
- * come scales with what has been generated.
+ * come scales with what has been generated, up to the most that a response can have.
  */
 export function extendPrediction<Predicted extends Cost & Partial<PredictedCost>>(
   cost: Predicted,
   elapsedMs: number,
 ): Predicted {
-  const { output } = toCost(cost.model, { output: Math.min(elapsedMs * OUTPUT_TOKENS_PER_MS, MAX_OUTPUT_TOKENS) })
+  const tokens = Math.min(elapsedMs * OUTPUT_TOKENS_PER_MS, MAX_OUTPUT_TOKENS)
+  const deviationTokens = Math.min(
+    REMAINING_OUTPUT_DEVIATION * tokens,
+    (MAX_OUTPUT_TOKENS - tokens) / MARGIN_DEVIATIONS,
+  )
+  const weigh = (output: number): number => toCost(cost.model, { output }).output
   return {
     ...cost,
-    output: cost.output + output,
-    outputDeviation: (cost.outputDeviation ?? 0) + REMAINING_OUTPUT_DEVIATION * output,
+    output: cost.output + weigh(tokens),
+    outputDeviation: (cost.outputDeviation ?? 0) + weigh(deviationTokens),
   }
 }
 
