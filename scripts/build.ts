@@ -11,7 +11,7 @@ import { writeDeclarations } from './lib/declarations.js'
 const DIST = join(PACKAGE_ROOT, 'dist')
 
 /** The tools are mostly other packages' code, and most of the package's size. Names are kept, for stack traces. */
-const COMPACT: BuildOptions = { minifyWhitespace: true, lineLimit: 200 }
+const COMPACT: BuildOptions = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200 }
 /** cli/main.ts loads each command from the file that has the same relative path in dist/tools. */
 const EXTERNAL_COMMANDS: Plugin = {
   name: 'external commands',
@@ -32,7 +32,7 @@ function createSplitOptions(chunkName: string, entryPoints: Record<string, strin
 function createSingleFileOptions(entryPoints: Record<string, string>): BuildOptions {
   const options = createBundleOptions(entryPoints, join(DIST, 'tools'))
   const plugins = [...(options.plugins ?? []), EXTERNAL_COMMANDS]
-  return { ...options, ...COMPACT, minifySyntax: true, plugins, splitting: false }
+  return { ...options, ...COMPACT, plugins, splitting: false }
 }
 
 /** Bundles that share no file, so that neither the library nor a quick command loads any of the suite. */
@@ -52,9 +52,6 @@ const BUNDLES: BuildOptions[] = [
     help: 'cli/help.ts',
     'option-error': 'cli/option-error.ts',
     'run/command': 'cli/run/command.ts',
-    'account/budget': 'cli/account/budget.ts',
-    'account/enable': 'cli/account/enable.ts',
-    'account/runs': 'cli/account/runs.ts',
   }),
   // One file that needs nothing beside it, because it is copied into the plugin. CommonJS starts sooner.
   {
@@ -65,18 +62,28 @@ const BUNDLES: BuildOptions[] = [
     banner: {},
   },
   createSplitOptions('usage/chunk', { 'usage/command': 'cli/usage/command.ts' }),
+  createSplitOptions('account/chunk', {
+    'account/runs': 'cli/account/runs.ts',
+    'account/budget': 'cli/account/budget.ts',
+    'account/enable': 'cli/account/enable.ts',
+  }),
   createSplitOptions('chunk', {
     'commands/patching': 'cli/commands/patching.ts',
     'commands/export': 'cli/commands/export.ts',
     'commands/mod-path': 'cli/commands/mod-path.ts',
     'import-probe': 'src/patching/import-probe.ts',
   }),
-  createSplitOptions('suite', {
-    'commands/conform': 'cli/commands/conform.ts',
-    'commands/mock': 'cli/commands/mock.ts',
-    testing: 'conformance/testing.ts',
-    worker: 'conformance/driver/worker.ts',
-  }),
+  // The largest bundle. `keepNames` restores the names of its functions and classes.
+  {
+    ...createSplitOptions('suite', {
+      'commands/conform': 'cli/commands/conform.ts',
+      'commands/mock': 'cli/commands/mock.ts',
+      testing: 'conformance/testing.ts',
+      worker: 'conformance/driver/worker.ts',
+    }),
+    minifyIdentifiers: true,
+    keepNames: true,
+  },
 ]
 const TYPED_ENTRIES = [
   'conformance/testing.ts',
