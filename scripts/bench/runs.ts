@@ -5,6 +5,7 @@ import { createBareEnvironment } from '../../conformance/mock/environment.js'
 import { AccountClient } from '../../src/account/client.js'
 import { createId } from '../../src/account/lease.js'
 import { openSharedAccount } from '../../src/account/open.js'
+import type { SharedAccount } from '../../src/account/shared-account.js'
 import { fileStore } from '../../src/account/stores/file.js'
 import { AdmissionController } from '../../src/budget/admission-controller.js'
 import type { Sandbox } from '../../src/patching/releases.js'
@@ -13,8 +14,7 @@ import { runInterleaved } from './statistics.js'
 import { BENCH_REQUEST } from './workload.js'
 
 /** Returns a function that times one admission on an account with `runCount` ended runs. */
-async function prepareAdmission(directory: string, name: string, runCount: number): Promise<() => Promise<number>> {
-  const account = await openSharedAccount(name, { store: fileStore(directory) })
+async function prepareAdmission(account: SharedAccount, runCount: number): Promise<() => Promise<number>> {
   for (let index = 0; index < runCount; index++) {
     const [id, startedAt] = [createId(), new Date().toISOString()]
     await account.runLog.putEnded({
@@ -40,10 +40,13 @@ async function prepareAdmission(directory: string, name: string, runCount: numbe
 
 export async function measureStoredRuns({ project }: Sandbox): Promise<Row[]> {
   const directory = mkdtempSync(join(project, 'state-'))
+  const store = fileStore(directory)
+  const accounts = [await openSharedAccount('work', { store }), await openSharedAccount('empty', { store })] as const
   const admissions = await runInterleaved(1000, {
-    full: await prepareAdmission(directory, 'work', 1000),
-    empty: await prepareAdmission(directory, 'empty', 0),
+    full: await prepareAdmission(accounts[0], 1000),
+    empty: await prepareAdmission(accounts[1], 0),
   })
+  await Promise.all(accounts.map((account) => account.close()))
   const env = { ...createBareEnvironment(project), AGENT_SDK_RATE_LIMITS_HOME: directory }
   const commands = await runInterleaved(40, {
     full: () => measureMs(() => runNode([COMMAND, 'runs', 'work'], project, env)),

@@ -46,6 +46,10 @@ export class SavedBudget {
     return this.#loaded !== undefined && this.#loaded.revision === record.budgetRevision
   }
 
+  get needsLoad(): boolean {
+    return this.#loading !== undefined || !this.isCurrent() || this.state.failureReason !== undefined
+  }
+
   /** Reads the budget if it has changed, or could not be read. Never rejects. */
   async load(): Promise<void> {
     await this.#loading

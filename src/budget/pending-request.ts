@@ -99,7 +99,8 @@ export class PendingRequest {
 
   async #decide(stage: 'deciding' | 'refreshed'): Promise<Progress> {
     const { account, hasBudget } = this.#host
-    if (hasBudget) await account.savedBudget?.load()
+    // Without an await here, the reservation shares one write with a settlement just before it.
+    if (hasBudget && account.savedBudget?.needsLoad) await account.savedBudget.load()
     const decision = await this.#decideAndReserve(stage)
     if (!decision) return { type: stage }
     if (logDebug.enabled)

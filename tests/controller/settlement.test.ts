@@ -1,5 +1,5 @@
 // The interceptor's messages, through its adapter.
-import { expect, it } from 'vitest'
+import { expect, it, vi } from 'vitest'
 import { InterceptorAdapter } from '../../src/adapters/interceptor/adapter.js'
 import { getTotal, toCost } from '../../src/estimate/cost.js'
 import { createFleet, MINUTE, SONNET } from './harness.js'
@@ -64,6 +64,17 @@ it('settlement: a request that is not reported counts at its prediction, until a
   expect(getState()).toEqual({ leaseCount: 0, total: getWeight(500) })
   await send({ type: 'settle', tokens: createTokens(9000) })
   expect(getState().total).toBeCloseTo(getWeight(9000), 9)
+})
+
+it('a settlement and the admission that follows it at once share one write', async () => {
+  const fleet = createFleet({ five_hour: { perResponse: 0 } })
+  const run = fleet.startRun({})
+  await fleet.finish(run.send())
+  const admission = await fleet.finish(run.controller.acquire({ model: SONNET }))
+  const update = vi.spyOn(fleet.store, 'update')
+  admission.settle({ tokens: createTokens(10) })
+  await fleet.finish(run.controller.acquire({ model: SONNET }))
+  expect(update.mock.calls.filter(([name]) => name === 'work')).toHaveLength(1)
 })
 
 it('settlement: a rejected request costs nothing, and a throttled one is not sent again in place', async () => {

@@ -13,6 +13,8 @@ import { BENCH_REQUEST, BENCH_TOKENS } from '../workload.js'
 const [role = '', countText, url] = process.argv.slice(2)
 const count = Number(countText)
 const REQUEST_MS = 1000
+/** For thousands of requests on a meter that stays at 1%. */
+const ONE_TOKEN = { ...BENCH_TOKENS, input: 1 }
 const redis = url ? await (await import('redis')).createClient({ url }).connect() : undefined
 const account = await openSharedAccount('work', { store: redis && redisStore(redis) })
 const client = new AccountClient(account)
@@ -26,7 +28,11 @@ const createReport = (percent: number): Report => ({
 })
 
 /** Makes one request of a cent that takes `durationMs`, on a plan that rises by a point per second. Returns the time that its admission took. */
-async function simulateRequest(controller: AdmissionController, durationMs: number): Promise<number> {
+async function simulateRequest(
+  controller: AdmissionController,
+  durationMs: number,
+  tokens = BENCH_TOKENS,
+): Promise<number> {
   const startMs = getMonotonicMs()
   const admission = await controller.acquire(BENCH_REQUEST)
   const [admissionMs, startedAtMs] = [getMonotonicMs() - startMs, Date.now()]
@@ -37,7 +43,7 @@ async function simulateRequest(controller: AdmissionController, durationMs: numb
     arrivedAtMs: Date.now(),
   })
   if (durationMs > 0) await sleep(durationMs / 2)
-  admission.settle({ tokens: BENCH_TOKENS })
+  admission.settle({ tokens })
   return admissionMs
 }
 
@@ -62,7 +68,7 @@ const ROLES: Record<string, () => Promise<void>> = {
   async label() {
     let startMs = getMonotonicMs()
     for (let index = 1; index <= count; index++) {
-      await simulateRequest(createController(`task ${String(index).padStart(5, '0')}`), 0)
+      await simulateRequest(createController(`task ${String(index).padStart(5, '0')}`), 0, ONE_TOKEN)
       await client.sync()
       if (index % (count / 10) !== 0) continue
       const runMs = (getMonotonicMs() - startMs) / (count / 10)
