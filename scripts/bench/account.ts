@@ -108,7 +108,7 @@ export function measureAdmission(sdk: Sandbox): Promise<Row[]> {
     const { estimate, leases = [] } = parseRecord(String(await store.read('work'))) ?? {}
     redis?.destroy()
     const requestCost = getTotal(toCost(BENCH_REQUEST.model, BENCH_TOKENS))
-    const counts = estimate?.meters[0]?.labels.map(([, cost]) => Math.round(cost / requestCost)) ?? []
+    const counts = estimate?.meters[0]?.labels.map(([, [input]]) => Math.round(input / requestCost)) ?? []
     const errorCount = PROCESS_COUNT - counts.filter((count) => count === REQUEST_COUNT).length + leases.length
     const row = createLatencyRow(`admission with 50 processes, ${name}`, delays, 100)
     const result = `${row.result}; ${errorCount} lost or doubled`

@@ -8,10 +8,10 @@ import { createMeter, createPriorFilters, getPriorRate } from '../estimate/meter
 const USD_PER_COST_UNIT = 2.5
 
 const [number, text] = [z.number(), z.string()]
-const [numbers, labels] = [z.array(number), z.array(z.tuple([text, number]))]
+const numbers = z.array(number)
 const moments = z.tuple([number, number])
 export const costShape = { model: text, input: number, cacheRead: number, output: number }
-const meterShape = { kind: text, percent: number, resetsAtSeconds: number, labels, earlyResetAtMs: z.optional(number) }
+const meterShape = { kind: text, percent: number, resetsAtSeconds: number, earlyResetAtMs: z.optional(number) }
 
 const filterSchema = z.object({
   mean: numbers,
@@ -28,6 +28,7 @@ const ledgerSchema = z.object({
   meters: z.array(
     z.object({
       ...meterShape,
+      labels: z.array(z.tuple([text, z.tuple([number, number, number])])),
       readAtMs: number,
       updatedAtMs: number,
       filters: z.array(filterSchema).check(z.minLength(1)),
@@ -42,6 +43,7 @@ const ledgerSchema = z.object({
 function migrateLedger(stored: unknown): Ledger {
   const meterSchema = z.object({
     ...meterShape,
+    labels: z.array(z.tuple([text, number])),
     coveredUntilMs: number,
     attributedPoints: number,
     calibration: z.array(z.object({ points: number, usd: number })),
@@ -65,7 +67,7 @@ function migrateLedger(stored: unknown): Ledger {
       return {
         ...created,
         filters: created.filters.map((filter) => ({ ...filter, otherPoints: meter.percent - attributedPoints })),
-        labels: meter.labels.map(([label, labelUsd]) => [label, labelUsd / USD_PER_COST_UNIT] as const),
+        labels: meter.labels.map(([label, labelUsd]) => [label, [labelUsd / USD_PER_COST_UNIT, 0, 0]] as const),
         earlyResetAtMs,
       }
     }),

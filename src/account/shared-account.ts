@@ -1,6 +1,5 @@
 import { EventEmitter } from 'node:events'
 import { UserError } from '../base/errors.js'
-import { dividePoints } from '../estimate/attribution.js'
 import { forecastAttribution } from '../estimate/forecast.js'
 import { findMeter } from '../estimate/ledger.js'
 import type { Budget, BudgetState } from '../limits/budget-types.js'
@@ -104,9 +103,9 @@ export class SharedAccount implements Account {
     const entries = snapshot.windows.flatMap(({ kind }) => {
       const meter = findMeter(ledger, kind)
       if (!meter) return []
-      const { points, otherPoints } = forecastAttribution(ledger, meter)
+      const { labels, otherPoints } = forecastAttribution(ledger, meter)
       const unattributed = roundPoints(otherPoints)
-      return [[kind, { labels: dividePoints(meter.labels, points), unattributed }]]
+      return [[kind, { labels, unattributed }]]
     })
     return Object.fromEntries(entries)
   }

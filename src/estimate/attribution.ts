@@ -1,9 +1,13 @@
 // Divides the points that runs have used among their labels.
 import { roundPoints } from '../usage/pace.js'
 import { sum } from './cost.js'
+import { dot } from './gaussian.js'
 
-/** Costs in weighted tokens, least recently used first. A list, so that `__proto__` is an ordinary label. */
-export type LabelCosts = readonly (readonly [label: string, cost: number])[]
+/** Weighted tokens by class, so that what the account learns about the classes later applies to every label alike. */
+export type ClassCosts = readonly [input: number, cacheRead: number, output: number]
+
+/** Least recently used first. A list, so that `__proto__` is an ordinary label. */
+export type LabelCosts = readonly (readonly [label: string, costs: ClassCosts])[]
 
 export const UNLABELLED = '(unlabelled)'
 export const MAX_LABEL_LENGTH = 200
@@ -18,26 +22,34 @@ export function getDefaultLabel(directory: string): string {
   return [...name].slice(0, MAX_LABEL_LENGTH).join('')
 }
 
+const NO_COSTS: ClassCosts = [0, 0, 0]
+
+function addCosts([input, cacheRead, output]: ClassCosts, added: ClassCosts): ClassCosts {
+  return [Math.max(input + added[0], 0), Math.max(cacheRead + added[1], 0), Math.max(output + added[2], 0)]
+}
+
 /** Keeps the largest labels in their order, and adds up the rest under `(other)`. */
 function keepLargest(labels: LabelCosts): LabelCosts {
   const named = labels.filter(([label]) => label !== OTHER)
   if (named.length <= MAX_LABEL_COUNT) return labels
-  const largest = new Set(named.sort((first, second) => second[1] - first[1]).slice(0, MAX_LABEL_COUNT))
-  const otherCost = sum(labels.filter((entry) => !largest.has(entry)).map(([, cost]) => cost))
-  return [[OTHER, otherCost], ...labels.filter((entry) => largest.has(entry))]
+  const largest = new Set(named.sort((first, second) => sum(second[1]) - sum(first[1])).slice(0, MAX_LABEL_COUNT))
+  const otherCosts = labels
+    .filter((entry) => !largest.has(entry))
+    .reduce((total, [, costs]) => addCosts(total, costs), NO_COSTS)
+  return [[OTHER, otherCosts], ...labels.filter((entry) => largest.has(entry))]
 }
 
-export function addLabelCost(labels: LabelCosts, label: string, cost: number): LabelCosts {
-  const [, knownCost = 0] = labels.find(([name]) => name === label) ?? []
-  const updated: LabelCosts = [...labels.filter(([name]) => name !== label), [label, Math.max(knownCost + cost, 0)]]
+export function addLabelCost(labels: LabelCosts, label: string, costs: ClassCosts): LabelCosts {
+  const [, knownCosts = NO_COSTS] = labels.find(([name]) => name === label) ?? []
+  const updated: LabelCosts = [...labels.filter(([name]) => name !== label), [label, addCosts(knownCosts, costs)]]
   return [...keepLargest(updated.slice(0, -RECENT_LABEL_COUNT)), ...updated.slice(-RECENT_LABEL_COUNT)]
 }
 
-/** Divides `points` in proportion to the costs. The largest share is first. */
-export function dividePoints(labels: LabelCosts, points: number): Record<string, number> {
-  const totalCost = sum(labels.map(([, cost]) => cost))
+/** Divides `points` in proportion to the costs, each class times its factor. The largest share is first. */
+export function dividePoints(labels: LabelCosts, points: number, factors: ClassCosts): Record<string, number> {
+  const totalCost = sum(labels.map(([, costs]) => dot(costs, factors)))
   const shares = keepLargest(labels).map(
-    ([label, cost]) => [label, roundPoints((points * cost) / (totalCost || 1))] as const,
+    ([label, costs]) => [label, roundPoints((points * dot(costs, factors)) / (totalCost || 1))] as const,
   )
   return Object.fromEntries(shares.sort((first, second) => second[1] - first[1]))
 }

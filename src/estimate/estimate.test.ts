@@ -80,7 +80,7 @@ describe('calibration', () => {
     meter.run(10, 0.3)
     expect(meter.getPoints().mean).toBeCloseTo(0.3, 1)
     expect(forecastAttribution(meter.state.ledger, meter.state.ledger.meters[0])).toEqual({
-      points: expect.closeTo(21, -0.3),
+      labels: { label: expect.closeTo(21, -0.3) },
       otherPoints: expect.closeTo(25, -0.3),
     })
   })

@@ -48,6 +48,11 @@ const STORED_DIGIT_COUNT = 6
 
 export const getMean = ({ mean }: Gaussian, index: number): number => mean[index] ?? 0
 
+/** Returns the learned factors of input, cache reads and output. */
+export function getClassFactors(filter: Filter): [input: number, cacheRead: number, output: number] {
+  return [1, Math.exp(getMean(filter, CACHE_READ)), Math.exp(getMean(filter, OUTPUT))]
+}
+
 export function createFilter(rate: number, rateDeviation: number, lagMs: number, weight: number): Filter {
   const variances = [
     POINT_VARIANCE,
@@ -104,7 +109,7 @@ const addModels = (filter: Filter, costs: readonly Cost[]): Filter =>
 
 /** Returns the points of `costs`, their gradient by the state, and the variance that the state does not explain. */
 function linearize(filter: Filter, costs: readonly CountedCost[]) {
-  const [cacheReadFactor, outputFactor] = [Math.exp(getMean(filter, CACHE_READ)), Math.exp(getMean(filter, OUTPUT))]
+  const [, cacheReadFactor, outputFactor] = getClassFactors(filter)
   const gradient = filter.mean.map(() => 0)
   let [points, noiseVariance] = [0, 0]
   for (const { model, input, cacheRead, output, count = 1, inputDeviation = 0, outputDeviation = 0 } of costs) {

@@ -1,6 +1,7 @@
 // What the filters of one window say about its usage, together.
+import { dividePoints } from './attribution.js'
 import { type Cost, sum, sumByModel } from './cost.js'
-import { type CountedCost, type Filter, forecast, getMean, LEVEL, predict } from './filter.js'
+import { type CountedCost, type Filter, forecast, getClassFactors, getMean, LEVEL, predict } from './filter.js'
 import { type Moments, mergeGaussians } from './gaussian.js'
 import { filterByWindow, type Ledger } from './ledger.js'
 import { createMeter, listCosts, type Meter } from './meter.js'
@@ -73,10 +74,14 @@ export function isCalibrated(ledger: Ledger, meter: Meter): boolean {
   return combined.isCalibrated
 }
 
-/** Divides the window's usage into the points of the account's requests, and the rest. */
-export function forecastAttribution(ledger: Ledger, meter: Meter): { points: number; otherPoints: number } {
-  if (meter.labels.length === 0) return { points: 0, otherPoints: meter.percent }
+/** Divides the window's usage into the points of each label, and the rest. */
+export function forecastAttribution(
+  ledger: Ledger,
+  meter: Meter,
+): { labels: Record<string, number>; otherPoints: number } {
+  if (meter.labels.length === 0) return { labels: {}, otherPoints: meter.percent }
   const otherPoints = Math.min(Math.max(meter.filters[0]?.otherPoints ?? 0, 0), meter.percent)
   // The level starts in the middle of its first reading's point.
-  return { points: Math.max(forecastLevel(ledger, meter).mean - 0.5 - otherPoints, 0), otherPoints }
+  const points = Math.max(forecastLevel(ledger, meter).mean - 0.5 - otherPoints, 0)
+  return { labels: dividePoints(meter.labels, points, getClassFactors(getCombined(ledger, meter).filter)), otherPoints }
 }

@@ -107,7 +107,9 @@ export function recordCost(ledger: Ledger, cost: Cost, endedAtMs: number, label:
     const [best] = meter.filters
     if (!best || !isWindowOfModel(meter.kind, cost.model)) return meter
     // Relative to one rate, so that what the account learns later applies to every label alike.
-    const labels = addLabelCost(meter.labels, label, forecast(best, [cost], false).mean / getMean(best, FIRST_RATE))
+    const unit = { model: cost.model, input: 1, cacheRead: 0, output: 0 }
+    const ratio = forecast(best, [unit], false).mean / getMean(best, FIRST_RATE)
+    const labels = addLabelCost(meter.labels, label, [ratio * cost.input, ratio * cost.cacheRead, ratio * cost.output])
     return { ...meter, labels, filters: meter.filters.map((filter) => addModel(filter, cost.model)) }
   })
   // A filter takes only the costs that are later than its last reading.

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest'
 import { captureWarnings } from '../account-harness.js'
-import { createFleet, HOUR, MINUTE, SECOND, WAIT } from './harness.js'
+import { createFleet, HOUR, MINUTE, SECOND, SONNET, WAIT } from './harness.js'
 
 const LAGGING = { chargeAt: 'end', wholePoints: true }
 const createLaggingFleet = (window: object) => createFleet({ five_hour: { reset: '+5h', ...window } }, LAGGING)
@@ -27,6 +27,26 @@ describe('calibration', () => {
     const run = fleet.startRun({ maxRunPercent: 10 })
     expect(await fleet.finish(run.sendMany(100, 0.01))).toBeUndefined()
     expect(run.controller.costs.getRunUsage().five_hour).toBeLessThan(4)
+  })
+
+  it('attribution: equal requests get equal points, whatever the account learns between them', async () => {
+    const fleet = createFleet({ seven_day: { percent: 10, perMillionTokens: 25 } }, LAGGING)
+    const tokens = { input: 0, cacheRead: 0, cacheWrite: 0, output: 4000 }
+    for (const label of ['early', 'late']) {
+      const { controller } = fleet.startRun(undefined, { label })
+      for (let index = 0; index < 12; index++) {
+        const [admission, startedAtMs] = [await fleet.finish(controller.acquire({ model: SONNET })), fleet.clock.now()]
+        const readings = [
+          { kind: 'seven_day', utilization: (10 + (label === 'late' ? 6 : 0) + (index >> 1)) / 100, resetsAt: 2e9 },
+        ]
+        admission.report({ readings }, { startedAtMs, arrivedAtMs: startedAtMs })
+        await fleet.clock.advance(SECOND)
+        admission.settle({ tokens })
+        await fleet.clock.advance(SECOND)
+      }
+    }
+    const { early, late } = (await fleet.loadAccount()).getUsageByLabel().seven_day.labels
+    expect([early, late]).toEqual([expect.closeTo(6, -0.3), early])
   })
 
   it("attribution: three runs get their points on a weekly window whose rate is far above the prior's", async () => {
