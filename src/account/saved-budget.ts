@@ -47,13 +47,13 @@ export class SavedBudget {
   }
 
   get needsLoad(): boolean {
-    return this.#loading !== undefined || !this.isCurrent() || this.state.failureReason !== undefined
+    return !this.isCurrent() || this.state.failureReason !== undefined
   }
 
   /** Reads the budget if it has changed, or could not be read. Never rejects. */
   async load(): Promise<void> {
     await this.#loading
-    if (this.isCurrent() && !this.state.failureReason) return
+    if (!this.needsLoad) return
     this.#loading ??= this.#read().finally(() => {
       this.#loading = undefined
     })
