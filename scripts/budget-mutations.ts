@@ -9,7 +9,7 @@ type Mutation = [name: string, file: string, original: string, replacement: stri
 
 // biome-ignore format: one mutation per line
 const MUTATIONS: Mutation[] = [
-  ['reservations ignored', 'budget/decision.ts', 'reservations: listCosts(others) }', 'reservations: [] }', 'controller/admission'],
+  ['reservations ignored', 'budget/decision.ts', 'reservations: listPredictedCosts(others) }', 'reservations: [] }', 'controller/admission'],
   ['no probe', 'budget/decision.ts', 'return need ? decideProbe(others, need.reason) :', 'return false ? decideProbe(others, need.reason) :', 'controller/admission'],
   ['a dead holder costs nothing', 'account/lease.ts', 'lease.predicted && isInFlight(lease))\n', 'false)\n', 'controller/admission'],
   ['an uncertain request refused', 'limits/percent-limits.ts', "? 'uncertain' : 'no'", "? 'no' : 'no'", 'controller/estimate'],

@@ -17,6 +17,8 @@ export type MeterModel = {
   noise?: number
   round?(percent: number): number
   lagMs?: number
+  /** How long after the meter has charged a request its process can report its end, as on a busy machine. */
+  settlementDelayMs?: number
 }
 
 export type SimulationOptions = {
@@ -78,7 +80,7 @@ export class Simulation {
     request: Request,
     onHeaders: (headers: Record<string, string>, reading: number) => unknown,
   ): Promise<number> {
-    const { getPoints, noise = 0.2, round = Math.floor, lagMs } = this.#meter
+    const { getPoints, noise = 0.2, round = Math.floor, lagMs, settlementDelayMs } = this.#meter
     if (this.clock.now() >= this.#resetsAtMs) [this.percent, this.#resetsAtMs] = [0, this.#resetsAtMs + 7 * DAY_MS]
     const points = getPoints(request, this.percent) * this.#random.nextFactor(noise)
     const shown = lagMs
@@ -97,6 +99,7 @@ export class Simulation {
     await this.clock.sleep(request.tokens.output * OUTPUT_TOKEN_MS)
     this.percent += points
     this.ends.push({ percent: this.percent, atMs: this.clock.now() })
+    if (settlementDelayMs) await this.clock.sleep(this.#random.next() * settlementDelayMs)
     return points
   }
 

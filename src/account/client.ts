@@ -9,7 +9,7 @@ import type { Report, Timing } from '../usage/report.js'
 import { toAccountObservations } from '../usage/scope.js'
 import { discountStaleRefresh } from '../usage/stale-refresh.js'
 import type { Clock } from '../usage/timeline.js'
-import { isInFlight, type RecordChange } from './lease.js'
+import { isInFlight, listPredictedCosts, type RecordChange } from './lease.js'
 import {
   type AccountRecord,
   clampFutureTimestamps,
@@ -33,8 +33,8 @@ export function addObservations(
     record.facts,
     observations.filter(({ to }) => to >= record.since),
   )
-  const inFlight = (record.leases ?? []).flatMap((lease) =>
-    isInFlight(lease) && lease.id !== ownLeaseId ? (lease.predicted ?? []) : [],
+  const inFlight = listPredictedCosts(
+    (record.leases ?? []).filter((lease) => isInFlight(lease) && lease.id !== ownLeaseId),
   )
   return { ...record, facts, estimate: advanceLedger(record.estimate, facts, nowMs, inFlight) }
 }

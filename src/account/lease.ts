@@ -2,6 +2,7 @@
 
 import { randomUUID } from 'node:crypto'
 import { UNLABELLED } from '../estimate/attribution.js'
+import type { CountedCost } from '../estimate/filter.js'
 import { recordCost } from '../estimate/ledger.js'
 import { extendPrediction } from '../estimate/predictor.js'
 import type { Clock } from '../usage/timeline.js'
@@ -18,6 +19,9 @@ const RENEWAL_MS = LEASE_DURATION_MS / 2
 export const createId = (): string => randomUUID().slice(-12)
 
 export const isInFlight = ({ type }: LeaseTerms): boolean => type === 'reservation' || type === 'probe'
+
+export const listPredictedCosts = (leases: readonly Lease[]): CountedCost[] =>
+  leases.flatMap(({ predicted }) => predicted ?? [])
 
 /** A lease that ends later than any holder could have set, as after a clock step, is not live either. */
 export function listLiveLeases({ leases = [] }: AccountRecord, nowMs: number): Lease[] {

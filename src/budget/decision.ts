@@ -1,7 +1,6 @@
 // Decides what happens to one request, given an account's record. Pure.
-import { listLiveLeases } from '../account/lease.js'
+import { listLiveLeases, listPredictedCosts } from '../account/lease.js'
 import type { AccountRecord, Lease } from '../account/record.js'
-import type { CountedCost } from '../estimate/filter.js'
 import { EMPTY_LEDGER } from '../estimate/ledger.js'
 import type { RunUsage } from '../estimate/run-usage.js'
 import {
@@ -54,7 +53,8 @@ const MODEL_WINDOW_MAX_AGE_MS = 900_000
 /** The usage endpoint allows about 30 calls an hour. */
 const UNCERTAIN_REFRESH_MS = 120_000
 
-const listCosts = (leases: readonly Lease[]): CountedCost[] => leases.flatMap(({ predicted }) => predicted ?? [])
+const getReadableTimeMs = (findings: readonly Finding[]): number =>
+  Math.max(0, ...findings.map(({ readableAtMs = 0 }) => readableAtMs))
 
 function evaluateRequest(
   view: UsageView,
@@ -62,10 +62,10 @@ function evaluateRequest(
   request: EvaluatedRequest,
   others: readonly Lease[],
 ): Finding[] {
-  const ownReservations = listCosts(others.filter(({ runId }) => runId === run.id))
+  const ownReservations = listPredictedCosts(others.filter(({ runId }) => runId === run.id))
   return [
     ...evaluateRunLimits(view, run.limits, run.usage, { ...request, reservations: ownReservations }),
-    ...evaluateBudget(view, run.limits, { ...request, reservations: listCosts(others) }),
+    ...evaluateBudget(view, run.limits, { ...request, reservations: listPredictedCosts(others) }),
   ]
 }
 
@@ -85,6 +85,11 @@ function decideViolated(
   const { nowMs } = view
   const isStale = areViolationsStale(violations, nowMs)
   if (run.canRefresh && isStale) return { type: 'refresh', maxAgeMs: RECENT_REFRESH_MS }
+  // A refresh costs nothing, so it can settle a doubt for which a probe is too risky.
+  if (run.canRefresh && violations.every(({ readableAtMs }) => readableAtMs !== undefined)) {
+    const untilMs = getReadableTimeMs(violations)
+    return untilMs > nowMs ? { type: 'queue', untilMs } : { type: 'refresh', maxAgeMs: nowMs - untilMs }
+  }
   const canProbe = run.limits.whenUnknown === 'run' || (!run.storeFailure && run.coverage === 'plan')
   if (isStale && canProbe && (run.limits.allowOverage || !couldBeBilled(view, violations))) {
     const decision = decideProbe(others, 'stale')
@@ -190,6 +195,8 @@ export function decideAdmission(
     return { type: 'refuse', violations: lifted }
 
   if (isContended) return queue
+  const readableAtMs = getReadableTimeMs(findings)
+  if (readableAtMs > nowMs) return { type: 'queue', untilMs: readableAtMs }
   if (isUncertain && run.canRefresh) return { type: 'refresh', maxAgeMs: UNCERTAIN_REFRESH_MS }
   return need ? decideProbe(others, need.reason) : { type: 'admit' }
 }

@@ -1,12 +1,12 @@
 // Decides when a run that is heading for a stop is told to finish, and reserves the room for that.
-import { LeaseHolder, listLiveLeases } from '../account/lease.js'
+import { LeaseHolder, listLiveLeases, listPredictedCosts } from '../account/lease.js'
 import type { Lease } from '../account/record.js'
 import type { TallyStore } from '../account/run-tally.js'
 import { addCost, type Cost, getTotal, sumByModel, toCost } from '../estimate/cost.js'
 import type { CountedCost } from '../estimate/filter.js'
 import { listViolations } from '../limits/evaluate.js'
 import type { Limits } from '../limits/parse-budget.js'
-import { evaluateRunLimits, evaluateWindows } from '../limits/percent-limits.js'
+import { evaluateRunLimits, evaluateWindows, type Headroom, NEAR_LIMIT_POINTS } from '../limits/percent-limits.js'
 import { getResumeTimeMs, type Violation } from '../limits/violations.js'
 import { hashText } from '../sdk/refresher.js'
 import { createRunView, type UsageAccount } from './usage-account.js'
@@ -38,6 +38,9 @@ const FINISH_REQUEST_COUNT = 5
 /** What another run is expected to use of its room. */
 const EXPECTED_REQUEST_COUNT = FINISH_REQUEST_COUNT / 2
 const TYPICAL_SHARE = 0.9
+/** Added to the room, because small requests fit within one step of a reading. More gives more summaries, and is left unused. */
+const HEADROOM_POINTS = 1.75
+const getHeadroom: Headroom = (limit) => Math.min(HEADROOM_POINTS, limit / 10)
 const MAX_NOTIFIED_COUNT = 64
 
 /** Returns the cost of `count` requests like `costs`. The largest are left out: they are mostly cache writes that do not repeat. */
@@ -127,9 +130,10 @@ export class WrapUp {
     cost: CountedCost,
     reservations: CountedCost[],
     ownReservations: CountedCost[],
+    headroom = getHeadroom,
   ): Violation[] {
     const { account, tally } = this.#parts
-    const [view, request] = [createRunView(account), { model: cost.model, cost }]
+    const [view, request] = [createRunView(account), { model: cost.model, cost, headroom }]
     return listViolations([
       ...evaluateRunLimits(view, limits, tally.read(account.record).usage, {
         ...request,
@@ -146,7 +150,7 @@ export class WrapUp {
     const others = listLiveLeases(account.record, account.clock.now()).filter(({ id }) => id !== this.#holder.id)
     // A note cannot be taken back, so others count at their means, without the margins with which they only queue.
     const listCosts = (leases: Lease[]): CountedCost[] =>
-      sumByModel(leases.flatMap(({ predicted }) => predicted ?? [])).map((each) => ({
+      sumByModel(listPredictedCosts(leases)).map((each) => ({
         ...each,
         count: leases.length * EXPECTED_REQUEST_COUNT,
       }))
@@ -156,7 +160,9 @@ export class WrapUp {
       listCosts(others),
       listCosts(others.filter((lease) => lease.runId === runId)),
     )
-    if (violations.length === 0 || wouldWait(violations)) {
+    // Far from the limit, others' requests in flight can add up to a stop that does not come.
+    const isFar = violations.length > 0 && this.#evaluate(limits, cost, [], [], () => NEAR_LIMIT_POINTS).length === 0
+    if (violations.length === 0 || isFar || wouldWait(violations)) {
       if (!this.#holder.type && limits.whenSpent === 'stop') this.#reserve('intent', EXPECTED_REQUEST_COUNT)
       return
     }

@@ -5,7 +5,7 @@ import { type CountedCost, type Filter, forecast, getClassFactors, getMean, LEVE
 import { type Moments, mergeGaussians } from './gaussian.js'
 import { filterByWindow, type Ledger } from './ledger.js'
 import { createMeter, listCosts, type Meter } from './meter.js'
-import { CALIBRATED_DEVIATION, MARGIN_DEVIATIONS, READING_NOISE } from './model.js'
+import { CALIBRATED_DEVIATION, LAG_WEIGHTS, MARGIN_DEVIATIONS, READING_NOISE } from './model.js'
 
 export type Forecast = Moments & { noiseVariance: number }
 
@@ -43,6 +43,13 @@ export function forecastLevel(ledger: Ledger, meter: Meter, costs: readonly Coun
   const filter = getCombined(ledger, meter).filter
   const level = forecast(filter, filterByWindow(costs, meter.kind), true)
   return { ...level, mean: level.mean + Math.max(meter.percent - getMean(filter, LEVEL), 0) }
+}
+
+/** Returns when a reading will include every settled cost, at any lag that is plausible. */
+export function getReadableTimeMs({ costs }: Ledger, { filters }: Meter): number {
+  const lagsMs = filters.filter(({ weight }) => weight > 2 * LAG_WEIGHTS.prior).map(({ lagMs }) => lagMs)
+  // A cost is dated just after the last reading, even if that is now.
+  return (costs.at(-1)?.atMs ?? 0) - 1 + Math.max(0, ...lagsMs)
 }
 
 /** Returns the meter as it is when its window has reset, and no reading of the next has arrived. */

@@ -4,6 +4,7 @@ import {
   forecastLevel,
   forecastPoints,
   getLowerBound,
+  getReadableTimeMs,
   getUpperBound,
   isCalibrated,
   resetMeter,
@@ -22,16 +23,24 @@ import type { Limits } from './parse-budget.js'
 import type { UsageView } from './view.js'
 import type { Violation } from './violations.js'
 
-/** `reservations` are the costs of other requests that are in flight or queued ahead. */
-export type CostedRequest = { model?: string; cost: CountedCost; reservations?: readonly CountedCost[] }
+/** Returns the points that must stay free under `limit`. */
+export type Headroom = (limit: number) => number
 
-/** `uncertain`: the request may not fit, and only another reading can tell. */
-export type Finding = Violation | { type: 'uncertain' }
+/** `reservations` are the costs of other requests that are in flight or queued ahead. */
+export type CostedRequest = {
+  model?: string
+  cost: CountedCost
+  reservations?: readonly CountedCost[]
+  headroom?: Headroom
+}
+
+/** `uncertain`: the request may not fit, and only another reading, from `readableAtMs` on, can tell. */
+export type Finding = Violation | { type: 'uncertain'; readableAtMs?: number }
 
 /** A reading is in whole points, so another one cannot remove a smaller deviation. */
 const RESOLUTION_POINTS = 1
 const IDLE_MS = 600_000
-const NEAR_LIMIT_POINTS = 10
+export const NEAR_LIMIT_POINTS = 10
 
 /** Whether a limit that names `kind` applies to `model`. It does unless the window belongs to another known family. */
 export function isLimitOfModel(kind: BucketName, model: string | undefined): boolean {
@@ -82,20 +91,26 @@ function fitRequest(view: UsageView, meter: Meter, limits: Limits, limit: number
   const unexplainedPoints = hasRate ? 0 : filterByWindow(reservations, meter.kind).length * RESOLUTION_POINTS
   const percent = Math.max(getUpperBound(level), meter.percent + RESOLUTION_POINTS + unexplainedPoints)
   if (meter.percent >= limit) return { fit: 'no', percent } as const
-  if (percent <= limit) return { fit: 'yes', percent } as const
+  const readableAtMs = getReadableTimeMs(ledger, meter)
+  if (percent <= limit && readableAtMs <= view.nowMs) return { fit: 'yes', percent } as const
 
   const before = forecastLevel(ledger, meter, reservations)
+  const margin = MARGIN_DEVIATIONS * Math.sqrt(before.variance)
+  const canLearn = !hasRate || before.variance > RESOLUTION_POINTS ** 2
+  // On a late meter, the last margin is kept for the request whose reading will show the settled costs.
+  if (percent <= limit)
+    return { fit: canLearn && percent + margin > limit ? 'uncertain' : 'yes', percent, readableAtMs } as const
+
   // A probe can begin over the limit, so the lower bound counts only once the run has stopped for a while.
   const isIdle = view.nowMs - getLatestTimeMs(ledger) > IDLE_MS
+  const requestPoints = getUpperBound(forecastPoints(ledger, meter, [cost]))
   const lowestPercent = hasRate
-    ? (isIdle
-        ? getLowerBound(before, meter.percent)
-        : before.mean + REFUSAL_MARGIN_SHARE * MARGIN_DEVIATIONS * Math.sqrt(before.variance)) +
-      getUpperBound(forecastPoints(ledger, meter, [cost]))
+    ? getLowerBound(before, meter.percent) + requestPoints
     : getLowerBound(level, meter.percent)
-  const canLearn = !hasRate || before.variance > RESOLUTION_POINTS ** 2
+  if (!canLearn || lowestPercent > limit) return { fit: 'no', percent } as const
+  const isLikely = !hasRate || isIdle || before.mean + REFUSAL_MARGIN_SHARE * margin + requestPoints <= limit
   const mayBeFull = getUpperBound(before) >= 100 && mayPayOverage(view, limits)
-  return { fit: canLearn && lowestPercent <= limit && !mayBeFull ? 'uncertain' : 'no', percent } as const
+  return { fit: isLikely && !mayBeFull ? 'uncertain' : 'no', percent, readableAtMs } as const
 }
 
 function evaluateWindow(window: Window, view: UsageView, limits: Limits, request: CostedRequest): Finding[] {
@@ -107,11 +122,13 @@ function evaluateWindow(window: Window, view: UsageView, limits: Limits, request
   const limit = getPaceLimit(kind, window.resetsAt * 1000, limits, nowMs) ?? maxPercent
   // Overage exists to serve a full window.
   if (limits.allowOverage && limit === 100) return []
-  const { fit, percent: estimatedPercent } = fitRequest(view, meter, limits, limit, request)
-  if (fit !== 'no') return fit === 'yes' ? [] : [{ type: 'uncertain' }]
+  const headroom = request.headroom?.(limit) ?? 0
+  const { fit, percent: upperPercent, readableAtMs } = fitRequest(view, meter, limits, limit - headroom, request)
+  const estimatedPercent = upperPercent + headroom
+  if (fit !== 'no') return fit === 'yes' ? [] : [{ type: 'uncertain', readableAtMs }]
 
   const percent = toTwoDecimalPercent(window.utilization)
-  const violation = { kind, observedAtMs, percent, limit, ...(percent < limit && { estimatedPercent }) }
+  const violation = { kind, observedAtMs, percent, limit, readableAtMs, ...(percent < limit && { estimatedPercent }) }
   const { model, cost } = request
   const oversize = evaluateEmptyWindow(meter, view, limits, { model, cost }).filter(({ type }) => type !== 'uncertain')
   if (oversize.length > 0 && percent < limit) return oversize
@@ -155,7 +172,8 @@ export function evaluateRunLimits(view: UsageView, limits: Limits, usage: RunUsa
       ...(request.reservations ?? []),
       narrowScatter(request.cost),
     ])
-    const estimatedPercent = points.mean + MARGIN_DEVIATIONS * Math.sqrt(points.noiseVariance)
+    const estimatedPercent =
+      points.mean + MARGIN_DEVIATIONS * Math.sqrt(points.noiseVariance) + (request.headroom?.(limit) ?? 0)
     if (estimatedPercent <= limit) return []
     if (!isCalibrated(view.ledger, meter) && getLowerBound(points, 0) < limit) return [{ type: 'uncertain' }]
     const percent = forecastRunPoints(usage, view.ledger, meter).mean

@@ -7,9 +7,10 @@ import type { SpentState, StopReason } from './budget-types.js'
 /**
  * One reason why a request may not begin. `resumesAtMs` is infinite if waiting would not help.
  * `estimatedPercent` includes the request, and is present if `percent` alone is under the limit.
+ * `readableAtMs` is present if a reading from that time on could show that the request fits.
  * `oversize`: the request alone could use `percent`.
  */
-export type Violation = { kind?: BucketName; observedAtMs: number; resumesAtMs: number } & (
+export type Violation = { kind?: BucketName; observedAtMs: number; resumesAtMs: number; readableAtMs?: number } & (
   | {
       type: 'limit' | 'pace' | 'run-limit' | 'spend' | 'oversize'
       percent: number

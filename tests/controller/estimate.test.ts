@@ -104,6 +104,19 @@ describe('estimate-no-lockout', () => {
     expect(await fleet.finish(fleet.startRun(budget).sendMany(20, millionTokens))).toBeUndefined()
   })
 
+  it.each([
+    [true, undefined],
+    [false, expect.objectContaining({ type: 'refused' })],
+  ])('a doubt that no request may test is settled by a refresh: canRefresh %s', async (canRefresh, outcome) => {
+    const fleet = createLaggingFleet({ percent: 50, perMillionTokens: 10 })
+    const run = fleet.startRun({}, { canRefresh })
+    await fleet.finish(run.sendMany(20, 0.05))
+    // A cost that the meter has not charged, and that could have filled the window.
+    run.controller.costs.record(SONNET, { cacheWrite: 4_400_000 })
+    await fleet.clock.advance(SECOND)
+    expect(await fleet.finish(run.send(0.05))).toEqual(outcome)
+  })
+
   it('a request that could be paid overage is no probe', async () => {
     const fleet = createLaggingFleet({ percent: 90, perMillionTokens: 30 })
     await fleet.finish(fleet.startRun({}).sendMany(5, 0.5))

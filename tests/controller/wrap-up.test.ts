@@ -74,3 +74,27 @@ it('wrap-up: later turns are refused, and after the reset the session is told on
   ])
   expect(await fleet.finish(resumed.send(0.05))).toBeUndefined()
 })
+
+it('wrap-up: after small requests, there is still room for a larger one', async () => {
+  const fleet = createPlan(82)
+  const run = fleet.startRun(BUDGET)
+  run.controller.beginTurn('session')
+  do expect(await fleet.finish(run.send(0.002))).toBeUndefined()
+  while (!run.controller.takeWrapUpNote(undefined))
+  expect(await fleet.finish(run.send(0.02))).toBeUndefined()
+})
+
+it("wrap-up: far from the limit, others' reservations bring no note", async () => {
+  const fleet = createPlan(40)
+  const run = fleet.startRun(BUDGET)
+  expect(await workUntilNote(fleet, run, 15)).toBeUndefined()
+  const predicted = { ...run.controller.costs.recentCosts.at(-1), count: 1 }
+  const leases = Array.from({ length: 35 }, (_, id) => ({
+    id: `${id}`,
+    type: 'reservation',
+    expiresAtMs: fleet.clock.now() + 10_000,
+    predicted,
+  }))
+  run.client.update((record) => ({ ...record, leases }))
+  expect(run.controller.takeWrapUpNote(undefined)).toBeUndefined()
+})
