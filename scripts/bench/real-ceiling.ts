@@ -1,22 +1,31 @@
 // Two cells of the simulation with real CLIs, each worker a process: the default budget, a new account and overage on.
 import type { ScriptedResponse } from '../../conformance/fixture/schema.js'
 import { startMock } from '../../conformance/mock/start.js'
+import { BYTES_PER_TOKEN } from '../../src/estimate/predictor.js'
 import type { Sandbox } from '../../src/patching/releases.js'
 import { Random } from '../simulation/random.js'
 import { generateSession } from '../simulation/workload.js'
 import type { Row } from './measure.js'
 import { type Arm, createLibraryArm, runArm } from './one-shot.js'
 import { computeMedian } from './statistics.js'
-import { READ_TOOL } from './workload.js'
 
 const [WORKER_COUNT, RUN_COUNT, SESSION_COUNT] = [8, 10, 40]
 const MAX_PROMPT_TOKENS = 125_000
 const START_PERCENT = 60
 const SONNET_USD_PER_MILLION_TOKENS = 3
 const NOISE = 0.2
-const FILLER = 'Some text. '.padEnd(1000, 'Some text. ')
+const TEXT_CHUNK = ''.padEnd(100, 'Some text. ')
+/** The CLI cuts a longer result. */
+const MAX_TOOL_RESULT_BYTES = 25_000
 
-/** Each response has the tokens of its request, and as much text as makes the next request grow as it should. */
+/** Returns tool calls whose results add up to `byteCount`. */
+function createToolCalls(byteCount: number): ScriptedResponse['tools'] {
+  const length = Math.max(Math.ceil(byteCount / MAX_TOOL_RESULT_BYTES), 1)
+  const command = `yes Some text. | head -c ${Math.round(byteCount / length)}`
+  return Array.from({ length }, () => ({ name: 'Bash', input: { command } }))
+}
+
+/** The next request grows by a response's visible text and then by tool results. Any other output is hidden, like thinking. */
 function createSession(random: Random): ScriptedResponse[] {
   const session = generateSession(random)
   const endIndex = session.findIndex(
@@ -32,12 +41,13 @@ function createSession(random: Random): ScriptedResponse[] {
       cacheWrite: Math.round(cacheWrite),
       output: Math.round(outputTokens * random.nextFactor(NOISE)),
     }
-    const chunks = Math.max(Math.round((4 * (next?.tokens.cacheWrite ?? 0)) / FILLER.length), 1)
+    const addedBytes = BYTES_PER_TOKEN * (next?.tokens.cacheWrite ?? 0)
+    const textBytes = Math.min(BYTES_PER_TOKEN * tokens.output, addedBytes)
     return {
-      ...(next && READ_TOOL),
+      ...(next && { tools: createToolCalls(addedBytes - textBytes) }),
       tokens,
-      text: FILLER,
-      chunks,
+      text: TEXT_CHUNK,
+      chunks: Math.max(Math.round(textBytes / TEXT_CHUNK.length), 1),
       delayMs: 150,
       holdMs: Math.min(Math.round(outputTokens / 10), 3000),
     }
