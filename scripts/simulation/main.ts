@@ -1,4 +1,4 @@
-// `npm run simulate [-- --trace file.csv] [--replay readings.csv] [--runs 300] [--seed 9000] [--write] [table…]`
+// `npm run simulate [-- --trace file.csv] [--replay readings.csv] [--runs 300] [--seed 20000] [--write] [table…]`
 import { parseArgs } from 'node:util'
 import { markdownTable } from 'markdown-table'
 import { computeQuantile } from '../bench/statistics.js'
@@ -24,7 +24,7 @@ const { values, positionals } = parseArgs({
     replay: { type: 'string' },
     runs: { type: 'string', default: '300' },
     // Develop on lower seeds, so that these stay unseen.
-    seed: { type: 'string', default: '9000' },
+    seed: { type: 'string', default: '20000' },
     write: { type: 'boolean' },
   },
 })

@@ -41,5 +41,5 @@ export const METERS: Record<string, { meter: MeterModel; percent: number }> = {
   'readings are 45 s late': { meter: { ...listPrice, lagMs: 45_000 }, percent: 50 },
   'readings are 60 s late': { meter: { ...listPrice, lagMs: 60_000 }, percent: 50 },
   '0.4 points per $, from 75%': { meter: createListPriceMeter(0.4), percent: 75 },
-  'requests are settled up to 3 s late': { meter: { ...listPrice, settlementDelayMs: 3000 }, percent: 50 },
+  'requests are settled up to 8 s late': { meter: { ...listPrice, settlementDelayMs: 8000 }, percent: 50 },
 }

@@ -66,6 +66,17 @@ describe('calibration', () => {
     expect(getUpperBound(meter.getLevel()) - meter.state.level).toBeLessThan(5)
   })
 
+  it('on a new account, a reading that includes a burst of unsettled requests does not count them twice', () => {
+    const meter = createMeter()
+    const burst = Array(7).fill(toCost('sonnet', { cacheWrite: 26_000 }))
+    meter.run(1, 1.4, burst[0])
+    meter.addLevel(7 * 1.4)
+    meter.read(burst)
+    for (const cost of burst)
+      meter.state.ledger = recordCost(meter.state.ledger, cost, meter.state.nowMs + 100, 'label')
+    expect(getUpperBound(meter.getLevel()) - meter.state.level).toBeLessThan(20)
+  })
+
   it.each([5, 1 / 5])('follows a rate that changes by a factor of %d within a few points', (factor) => {
     const meter = createMeter()
     meter.run(60, 0.3)

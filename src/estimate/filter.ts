@@ -10,7 +10,7 @@ import {
   multiplyCovariance,
   truncate,
 } from './gaussian.js'
-import { DRIFT, EVENT_INTERVAL, PRIOR_DEVIATIONS, RATE_CHANGES, REQUEST_NOISE } from './model.js'
+import { DRIFT, EVENT_INTERVAL, PRIOR_DEVIATIONS, RATE_CHANGES, REQUEST_NOISE, TIMING_OUTLIER_FACTOR } from './model.js'
 
 /** The variables are the level, the logarithms of the factors of cache reads and output, and the rate of each model. */
 export type Filter = Gaussian & {
@@ -211,14 +211,17 @@ export function update(filter: Filter, { percent, hasRisen, elapsedMs, timingVar
   const ordinaryProbability = (1 - changeProbability - elsewhereProbability) / 2
   const priors = [
     ordinaryProbability,
-    ordinaryProbability,
+    ordinaryProbability / 2,
+    ordinaryProbability / 2,
     ...RATE_CHANGES.map(({ share }) => share * changeProbability),
     elsewhereProbability,
   ]
   const elsewhere = { ...setLevel(filter, percent), likelihood: 1 / EVENT_INTERVAL.points }
+  const outlierFactor = hasRisen && filter.lagMs === 0 ? TIMING_OUTLIER_FACTOR : 1
   const explanations = [
     observe(filter, LEVEL, ordinaryLow, high),
     observe(filter, LEVEL, ordinaryLow, high, timingVariance),
+    observe(filter, LEVEL, ordinaryLow, high, outlierFactor ** 2 * timingVariance),
     ...RATE_CHANGES.map(({ deviation }) => observe(widenRate(filter, deviation), LEVEL, low, high)),
     elsewhere,
   ]
@@ -232,7 +235,7 @@ export function update(filter: Filter, { percent, hasRisen, elapsedMs, timingVar
     mean,
     covariance,
     // Only a lag has a wide timing error, and must not lose weight for that while the readings fit it exactly.
-    weight: filter.weight * (total + Math.abs((likelihoods[0] ?? 0) - (likelihoods[1] ?? 0))),
+    weight: filter.weight * (total + Math.abs((likelihoods[0] ?? 0) - sum(likelihoods.slice(1, 3)))),
     addedPoints: 0,
     otherPoints: filter.otherPoints + otherPoints,
   }

@@ -56,6 +56,9 @@ export const RATE_CHANGES = [
   { deviation: 8, share: 0.25 },
 ]
 
+/** In half of the timing errors of a prompt reading, the requests are this many times larger than expected, as on a new account. */
+export const TIMING_OUTLIER_FACTOR = 5
+
 /** Headers were seen to include a request within seconds, and the usage endpoint to lag by several prompts. */
 export const LAGS_MS = [0, 4000, 8000, 16_000, 32_000, 64_000]
 
