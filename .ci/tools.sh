@@ -11,4 +11,4 @@ with_tools() {
   echo "== $1: ${*:2}"
   PATH="$tools/$1/bin:$PATH" "${@:2}"
 }
-conform() { node dist/tools/cli.js conform "$@"; }
+conform() { node dist/cli.cjs conform "$@"; }

@@ -1,29 +1,37 @@
-#!/usr/bin/env node
 import { UsageError } from '../src/base/errors.js'
 import { redactUrls } from '../src/base/text.js'
 
 type Command = (args: string[]) => number | Promise<number>
 
-// Each is loaded on demand: `apply` runs at every install and should not pay for the mock.
-const COMMANDS = new Map<string, () => Promise<Command>>([
-  ['apply', async () => (await import('./commands/patching.js')).runApplyCommand],
-  ['revert', async () => (await import('./commands/patching.js')).runRevertCommand],
-  ['status', async () => (await import('./commands/patching.js')).runStatusCommand],
-  ['export', async () => (await import('./commands/export.js')).runExportCommand],
-  ['conform', async () => (await import('./commands/conform.js')).runConformCommand],
-  ['mock', async () => (await import('./commands/mock.js')).runMockCommand],
+/** The commands that are in other bundles: `apply` runs at every install and should not pay for the mock. */
+type Tools = {
+  patching: typeof import('./commands/patching.js')
+  export: typeof import('./commands/export.js')
+  conform: typeof import('./commands/conform.js')
+  mock: typeof import('./commands/mock.js')
+  'mod-path': typeof import('./commands/mod-path.js')
+}
+type ImportTool = <Name extends keyof Tools>(name: Name) => Promise<Tools[Name]>
+
+const COMMANDS = new Map<string, (importTool: ImportTool) => Promise<Command>>([
+  ['apply', async (importTool) => (await importTool('patching')).runApplyCommand],
+  ['revert', async (importTool) => (await importTool('patching')).runRevertCommand],
+  ['status', async (importTool) => (await importTool('patching')).runStatusCommand],
+  ['export', async (importTool) => (await importTool('export')).runExportCommand],
+  ['conform', async (importTool) => (await importTool('conform')).runConformCommand],
+  ['mock', async (importTool) => (await importTool('mock')).runMockCommand],
+  ['mod-path', async (importTool) => (await importTool('mod-path')).runModPathCommand],
   ['usage', async () => (await import('./usage/command.js')).runUsageCommand],
   ['run', async () => (await import('./run/command.js')).runRunCommand],
   ['enable', async () => (await import('./account/enable.js')).runEnableCommand],
   ['disable', async () => (await import('./account/enable.js')).runDisableCommand],
   ['budget', async () => (await import('./account/budget.js')).runBudgetCommand],
   ['runs', async () => (await import('./account/runs.js')).runRunsCommand],
-  ['mod-path', async () => (await import('./commands/mod-path.js')).runModPathCommand],
 ])
 
 const loadHelp = async (command?: string): Promise<string> => (await import('./help.js')).getHelp(command)
 
-async function main([name, ...args]: string[]): Promise<number> {
+async function main([name, ...args]: string[], importTool: ImportTool): Promise<number> {
   // The streams of `run` belong to its command. Elsewhere, a reader that has gone is no error.
   if (name !== 'run') {
     process.stdout.on('error', (error: NodeJS.ErrnoException) => {
@@ -42,20 +50,22 @@ async function main([name, ...args]: string[]): Promise<number> {
   const load = COMMANDS.get(name ?? '')
   if (!load)
     throw new UsageError(`${name ? `There is no command "${name}".` : 'Name a command.'}\n\n${await loadHelp()}`)
-  return (await load())(args)
+  return (await load(importTool))(args)
 }
 
-try {
-  process.exitCode = await main(process.argv.slice(2))
-} catch (error) {
-  if (!(error instanceof Error)) throw error
-  // By name, because the suite's commands are in another bundle, with their own copy of each class.
-  const isOptionError = 'code' in error && String(error.code).startsWith('ERR_PARSE_ARGS')
-  const isUsageError = error.name === 'UsageError' || isOptionError
-  if (!(isUsageError || error.name === 'UserError' || 'syscall' in error)) throw error
-  const message = isOptionError
-    ? (await import('./option-error.js')).describeOptionError(error, String(process.argv[2]))
-    : error.message
-  console.error(`agent-sdk-rate-limits: ${redactUrls(message)}`)
-  process.exitCode = isUsageError ? 2 : 1
+export async function runCli(importTool: ImportTool): Promise<void> {
+  try {
+    process.exitCode = await main(process.argv.slice(2), importTool)
+  } catch (error) {
+    if (!(error instanceof Error)) throw error
+    // By name, because the suite's commands are in another bundle, with their own copy of each class.
+    const isOptionError = 'code' in error && String(error.code).startsWith('ERR_PARSE_ARGS')
+    const isUsageError = error.name === 'UsageError' || isOptionError
+    if (!(isUsageError || error.name === 'UserError' || 'syscall' in error)) throw error
+    const message = isOptionError
+      ? (await import('./option-error.js')).describeOptionError(error, String(process.argv[2]))
+      : error.message
+    console.error(`agent-sdk-rate-limits: ${redactUrls(message)}`)
+    process.exitCode = isUsageError ? 2 : 1
+  }
 }

@@ -1,7 +1,8 @@
 // Writes dist/. Every dependency is bundled, so that installing this package installs nothing else.
+import { createHash } from 'node:crypto'
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { type BuildOptions, build, type Plugin } from 'esbuild'
+import { type BuildOptions, build } from 'esbuild'
 import { PACKAGE_ROOT } from '../src/base/package-root.js'
 import { SDK_NAME } from '../src/base/sdk-package.js'
 import { joinModules } from './generate/join-modules.js'
@@ -12,27 +13,24 @@ const DIST = join(PACKAGE_ROOT, 'dist')
 
 /** The tools are mostly other packages' code, and most of the package's size. Names are kept, for stack traces. */
 const COMPACT: BuildOptions = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200 }
-/** cli/main.ts loads each command from the file that has the same relative path in dist/tools. */
-const EXTERNAL_COMMANDS: Plugin = {
-  name: 'external commands',
-  setup(bundler) {
-    bundler.onResolve({ filter: /^\.\// }, ({ kind, importer, path }) =>
-      kind === 'dynamic-import' && importer === join(PACKAGE_ROOT, 'cli/main.ts')
-        ? { path, external: true }
-        : undefined,
-    )
-  },
-}
 
 function createSplitOptions(chunkName: string, entryPoints: Record<string, string>): BuildOptions {
   return { ...createBundleOptions(entryPoints, join(DIST, 'tools')), ...COMPACT, chunkNames: `${chunkName}-[hash]` }
 }
 
-/** For commands whose start-up time matters: Node takes about a millisecond to load each file. */
-function createSingleFileOptions(entryPoints: Record<string, string>): BuildOptions {
-  const options = createBundleOptions(entryPoints, join(DIST, 'tools'))
-  const plugins = [...(options.plugins ?? []), EXTERNAL_COMMANDS]
-  return { ...options, ...COMPACT, plugins, splitting: false }
+/** For programs whose start-up time matters. One CommonJS file starts sooner than modules do. */
+function createScriptOptions(entryPoints: Record<string, string>, define: Record<string, string> = {}): BuildOptions {
+  const options = createBundleOptions(entryPoints, DIST)
+  return {
+    ...options,
+    ...COMPACT,
+    splitting: false,
+    format: 'cjs',
+    outExtension: { '.js': '.cjs' },
+    banner: {},
+    // createRequire takes a path as well as a URL.
+    define: { ...options.define, 'import.meta.url': '__filename', ...define },
+  }
 }
 
 /** Bundles that share no file, so that neither the library nor a quick command loads any of the suite. */
@@ -47,26 +45,8 @@ const BUNDLES: BuildOptions[] = [
     },
     join(DIST, 'library'),
   ),
-  createSingleFileOptions({
-    cli: 'cli/main.ts',
-    help: 'cli/help.ts',
-    'option-error': 'cli/option-error.ts',
-    'run/command': 'cli/run/command.ts',
-  }),
-  // One file that needs nothing beside it, because it is copied into the plugin. CommonJS starts sooner.
-  {
-    ...createSingleFileOptions({ host: 'src/host/main.ts' }),
-    outdir: DIST,
-    format: 'cjs',
-    outExtension: { '.js': '.cjs' },
-    banner: {},
-  },
-  createSplitOptions('usage/chunk', { 'usage/command': 'cli/usage/command.ts' }),
-  createSplitOptions('account/chunk', {
-    'account/runs': 'cli/account/runs.ts',
-    'account/budget': 'cli/account/budget.ts',
-    'account/enable': 'cli/account/enable.ts',
-  }),
+  // The host needs nothing beside it, because it is copied into the plugin.
+  createScriptOptions({ main: 'cli/main.ts', host: 'src/host/main.ts' }),
   createSplitOptions('chunk', {
     'commands/patching': 'cli/commands/patching.ts',
     'commands/export': 'cli/commands/export.ts',
@@ -110,7 +90,12 @@ async function writeBundle(options: BuildOptions): Promise<string[]> {
 rmSync(DIST, { recursive: true, force: true })
 const bundled = await Promise.all(BUNDLES.map((options) => writeBundle({ ...options, external: [SDK_NAME] })))
 writeFileSync(join(DIST, 'preload.cjs'), joinModules({ 'src/sdk/preload/script.ts': [] }))
-chmodSync(join(DIST, 'tools/cli.js'), 0o755)
+const mainHash = createHash('sha256')
+  .update(readFileSync(join(DIST, 'main.cjs')))
+  .digest('hex')
+  .slice(0, 16)
+await build(createScriptOptions({ cli: 'cli/launcher.ts' }, { MAIN_HASH: JSON.stringify(mainHash) }))
+chmodSync(join(DIST, 'cli.cjs'), 0o755)
 const notices = [...new Set(bundled.flat())].sort().map(readLicenseNotice)
 writeFileSync(
   join(DIST, 'THIRD-PARTY-NOTICES.txt'),

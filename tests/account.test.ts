@@ -124,7 +124,7 @@ describe('queries on an account', () => {
     ])
       chmodSync(path, mode)
     onTestFinished(() => chmodSync(directory, 0o755))
-    const command = join(sdk.project, 'node_modules/agent-sdk-rate-limits/dist/tools/cli.js')
+    const command = join(sdk.project, 'node_modules/agent-sdk-rate-limits/dist/cli.cjs')
     const options = {
       cwd: directory,
       env: { AGENT_SDK_RATE_LIMITS_HOME: directory },

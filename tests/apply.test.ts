@@ -232,7 +232,7 @@ describe('under faults', () => {
     const before = sdk.digest()
     chmodSync(sdk.directory, 0o555)
     const uid = process.getuid?.() === 0 ? NOBODY : undefined
-    const outcome = await sdk.runNode([join(copy, 'dist/tools/cli.js'), 'apply'], {}, uid)
+    const outcome = await sdk.runNode([join(copy, 'dist/cli.cjs'), 'apply'], {}, uid)
     chmodSync(sdk.directory, 0o755)
     expect(outcome).toMatchObject(expectFailure(/Cannot change the SDK's directory: EACCES/))
     expect(sdk.digest()).toEqual(before)

@@ -4,7 +4,7 @@ import { describe, expect, it, onTestFinished } from 'vitest'
 import { createBareEnvironment } from '../conformance/mock/environment.js'
 import { getStockRelease } from '../scripts/lib/development-sdk.js'
 import { digestDirectory } from '../scripts/lib/directory-digest.js'
-import { getDefaultCache } from '../src/patching/releases.js'
+import { getDefaultCache } from '../src/base/cache-directory.js'
 import {
   COMMAND,
   createResponse,

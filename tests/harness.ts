@@ -25,7 +25,7 @@ export const FIRST_WITH_BUDGET = '0.2.118'
 export const NATIVE_WITH_PRELOAD = '0.3.241'
 export const FIRST_WITH_MODS = '0.3.270'
 export const LATEST = CATALOG.newestVerified
-export const COMMAND = join(PACKAGE_ROOT, 'dist/tools/cli.js')
+export const COMMAND = join(PACKAGE_ROOT, 'dist/cli.cjs')
 export const PROGRAMS = join(PACKAGE_ROOT, 'tests/programs')
 
 /** `npm test` takes the first list. The full matrix, which repeats the same checks on more releases, takes both. */

@@ -1,6 +1,7 @@
 // The `usage` command, as a process.
 
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { AdmissionController } from '../src/budget/admission-controller.js'
 import { createReading, waitUntil } from './account-harness.js'
@@ -135,6 +136,19 @@ describe('usage', () => {
     expect(stdout).toMatch(/ 10\.0 {2}\(unattributed\)\n.* 9\.0 {2}\uFFFD\[2Jlarge.*\.\.\.\n.* 3\.0 {2}small\n/)
     expect(stdout).toMatch(/seven_day {2}#{5}\.{2}\|\.{8} .*estimates/s)
     expect(stdout.split('\n').filter((line) => line.length > 40)).toEqual([])
+  })
+
+  it('keeps a code cache, and replaces one that is cut short', async () => {
+    const { startUsage, openClient, directory } = createStateDirectory(sdk)
+    const runUsage = (...args: string[]) => startUsage(args, { AGENT_SDK_RATE_LIMITS_CACHE: directory }).ended
+    await (await openClient()).report(5)
+    const expected = await runUsage('work', '--oneline')
+    const [file] = readdirSync(join(directory, 'code')).map((name) => join(directory, 'code', name))
+    const { size, mtimeMs } = statSync(file)
+    expect([await runUsage('work', '--oneline'), statSync(file).mtimeMs]).toEqual([expected, mtimeMs])
+    truncateSync(file, size >> 1)
+    expect(await runUsage('work', '--oneline')).toEqual(expected)
+    expect(statSync(file).size).toBeGreaterThan(size >> 1)
   })
 
   it('status-line: creates the account, never lowers a reading, and ignores what a session repeats', async () => {

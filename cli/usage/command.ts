@@ -60,7 +60,6 @@ async function showAccount(account: SharedAccount, { name, values, budget }: Usa
     throw new UserError(failure.message)
   if (failure) console.error(`${failure.message} This is the stored usage.`)
   if (values.watch) {
-    // Loaded on demand, because every status line would pay for one more file.
     const { watchOutput } = await import('../shared/watch.js')
     await watchOutput({ isJson: values.json === true, render, onChange: (listener) => account.onChange(listener) })
     return 0

@@ -9,7 +9,7 @@ import { computeMedian, computeQuantile, formatMedian } from './statistics.js'
 
 export type Row = { work: string; beside: string; result: string; target?: string; isMet?: boolean }
 
-export const COMMAND: string = join(PACKAGE_ROOT, 'dist/tools/cli.js')
+export const COMMAND: string = join(PACKAGE_ROOT, 'dist/cli.cjs')
 export const getSubjectPath = (name: string): string => join(PACKAGE_ROOT, `dist/bench/${name}.js`)
 
 export async function runNode(args: string[], cwd: string, env = createBareEnvironment(cwd)): Promise<string> {

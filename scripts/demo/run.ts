@@ -16,7 +16,7 @@ export async function showRun(signal: AbortSignal): Promise<void> {
   async function showCommand(args: string[], claudeArguments: string[] = []): Promise<void> {
     const shown = claudeArguments.length > 0 ? ` -- claude -p "${PROMPT}"` : ''
     console.log(`\n$ agent-sdk-rate-limits ${args.join(' ')}${shown}`)
-    const child = spawn(process.execPath, [join(PACKAGE_ROOT, 'dist/tools/cli.js'), ...args, ...claudeArguments], {
+    const child = spawn(process.execPath, [join(PACKAGE_ROOT, 'dist/cli.cjs'), ...args, ...claudeArguments], {
       cwd: mock.home,
       env: mock.env,
       stdio: ['ignore', 'inherit', 'inherit'],

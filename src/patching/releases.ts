@@ -1,9 +1,9 @@
 import { cpSync, existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { basename, dirname, join } from 'node:path'
-import envPaths from 'env-paths'
 import semver from 'semver'
 import { x } from 'tinyexec'
+import { getDefaultCache } from '../base/cache-directory.js'
 import { UsageError, UserError } from '../base/errors.js'
 import { SDK_NAME } from '../base/sdk-package.js'
 import { describeUnsupportedVersion, findRange } from './catalog.js'
@@ -11,10 +11,6 @@ import { readSdkCopy, type SdkCopy } from './find-copies.js'
 import { patchCopies } from './operations.js'
 
 export type FetchOptions = { cache?: string; signal?: AbortSignal; onProgress?: (line: string) => void }
-
-export function getDefaultCache(): string {
-  return process.env.AGENT_SDK_RATE_LIMITS_CACHE || envPaths('agent-sdk-rate-limits', { suffix: '' }).cache
-}
 
 /** Runs the user's npm, with their registry settings. */
 export async function runNpm(args: string[], signal?: AbortSignal): Promise<string> {

@@ -56,7 +56,7 @@ describe('enable', () => {
     addClaudeToPath(mock)
     writeSettings(mock, { cleanupPeriodDays: 7 })
     const installed = installSelf(join(mock.home, 'project'))
-    expect((await runOnMock(mock, join(installed, 'dist/tools/cli.js'), ENABLE)).code).toBe(0)
+    expect((await runOnMock(mock, join(installed, 'dist/cli.cjs'), ENABLE)).code).toBe(0)
     rmSync(join(mock.home, 'project'), { recursive: true })
     const program = `import { query } from '@anthropic-ai/claude-agent-sdk'
       for await (const message of query({ prompt: 'Go.', options: { allowedTools: ['Bash'] } }));`
@@ -91,9 +91,7 @@ describe('enable', () => {
     const installed = installSelf(join(mock.home, 'project'))
     const host = join(installed, 'dist/host.cjs')
     writeFileSync(host, `require('fs').writeFileSync('upgraded', '');${readFileSync(host, 'utf8')}`)
-    expect((await runOnMock(mock, join(installed, 'dist/tools/cli.js'), ['enable', 'work'])).stdout).toContain(
-      '--max 90',
-    )
+    expect((await runOnMock(mock, join(installed, 'dist/cli.cjs'), ['enable', 'work'])).stdout).toContain('--max 90')
     writeFileSync(join(mock.home, 'go'), '')
     await running
     await runClaude(mock)
