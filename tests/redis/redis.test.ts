@@ -9,6 +9,23 @@ import { startServer } from './harness.js'
 describe('redis', () => {
   testStoreContract(async () => (await startServer()).createStore)
 
+  it('writers that conflict take turns, so that each change runs about once', async () => {
+    const { createStore } = await startServer()
+    const stores = await Promise.all(Array.from({ length: 30 }, createStore))
+    let changeCount = 0
+    const increment = (text = '0') => {
+      changeCount++
+      return String(Number(text) + 1)
+    }
+    await Promise.all(
+      stores.map(async (store) => {
+        for (let index = 0; index < 10; index++) await store.update('count', increment)
+      }),
+    )
+    expect(await stores[0].read('count')).toBe('300')
+    expect(changeCount).toBeLessThan(375)
+  })
+
   it('works alone while the server is down, with one warning each, and shares again after its restart', async () => {
     const { createStore, stop, restart } = await startServer()
     const [first, second] = [await openClient(await createStore()), await openClient(await createStore())]

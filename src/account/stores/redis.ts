@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { getBackoffMs } from '../../usage/backoff.js'
+import { DOCUMENT_SEPARATOR } from '../documents.js'
 import type { AccountStore } from '../public-types.js'
 
 type Subscriber = {
@@ -36,7 +37,13 @@ redis.call('SET', KEYS[1], ARGV[2])
 redis.pcall('PUBLISH', KEYS[1], '')
 return '+'`
 
-const [FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS] = [4, 250]
+/** The lock only prevents conflicts, so it may expire under its holder. Its release needs no permission to delete. */
+const LOCK_SCRIPT = `return redis.call('SET', KEYS[1], '', 'NX', 'PX', 250) and '+' or '-'`
+const UNLOCK_SCRIPT = `redis.call('SET', KEYS[1], '', 'PX', 1) return ''`
+
+const [FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS] = [1, 100]
+/** How long after a conflict a store takes the lock for each write. */
+const CONTENTION_MS = 10_000
 const CATCH_UP_INTERVAL_MS = 5000
 
 const NOT_CONNECTED = 'the Redis client is not connected'
@@ -105,15 +112,31 @@ export function redisStore(client: RedisClient): AccountStore {
         .finally(() => pending.delete(reject))
     })
 
+  let contendedUntilMs = 0
+  /** Resolves with the function that releases the lock. */
+  async function takeLock(name: string): Promise<() => void> {
+    const lockName = `${name}${DOCUMENT_SEPARATOR}lock`
+    for (let attempt = 1; (await runScript(LOCK_SCRIPT, lockName)) !== '+'; attempt++) {
+      contendedUntilMs = performance.now() + CONTENTION_MS
+      await sleep(Math.random() * getBackoffMs(attempt, FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS))
+    }
+    return () => void runScript(UNLOCK_SCRIPT, lockName).catch(() => {})
+  }
+
   return {
     read: async (name) => (await runScript(READ_SCRIPT, name)) || undefined,
     async update(name, change) {
-      for (let attempt = 1; ; attempt++) {
-        const reply = await runScript(READ_WITH_HASH_SCRIPT, name)
-        const [hash, text] = [reply.slice(0, HASH_LENGTH), reply.slice(HASH_LENGTH)]
-        if ((await runScript(SWAP_SCRIPT, name, hash, change(text || undefined))) === '+') return
-        // Without a random delay, the writers that lost would collide again.
-        await sleep(Math.random() * getBackoffMs(attempt, FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS))
+      for (;;) {
+        // Each conflict repeats `change`, so many writers that only retried would use up the CPU.
+        const unlock = performance.now() < contendedUntilMs ? await takeLock(name) : undefined
+        try {
+          const reply = await runScript(READ_WITH_HASH_SCRIPT, name)
+          const [hash, text] = [reply.slice(0, HASH_LENGTH), reply.slice(HASH_LENGTH)]
+          if ((await runScript(SWAP_SCRIPT, name, hash, change(text || undefined))) === '+') return
+          contendedUntilMs = performance.now() + CONTENTION_MS
+        } finally {
+          unlock?.()
+        }
       }
     },
     async watch(name, onChange, onError) {
