@@ -5,7 +5,6 @@ import { createBareEnvironment } from '../../conformance/mock/environment.js'
 import { AccountClient } from '../../src/account/client.js'
 import { createId } from '../../src/account/lease.js'
 import { openSharedAccount } from '../../src/account/open.js'
-import type { SharedAccount } from '../../src/account/shared-account.js'
 import { fileStore } from '../../src/account/stores/file.js'
 import { AdmissionController } from '../../src/budget/admission-controller.js'
 import type { Sandbox } from '../../src/patching/releases.js'
@@ -14,15 +13,14 @@ import { runInterleaved } from './statistics.js'
 import { BENCH_REQUEST } from './workload.js'
 
 /** Returns a function that times one admission on an account with `runCount` ended runs. */
-async function prepareAdmission(account: SharedAccount, runCount: number): Promise<() => Promise<number>> {
+async function prepareAdmission(client: AccountClient, runCount: number): Promise<() => Promise<number>> {
   for (let index = 0; index < runCount; index++) {
     const [id, startedAt] = [createId(), new Date().toISOString()]
-    await account.runLog.putEnded({
+    await client.account.runLog.putEnded({
       ...{ id, label: `task ${index % 20}`, state: 'finished', startedAt, endedAt: startedAt, waitedMs: 0 },
       ...{ points: { five_hour: 1, seven_day: 0.1 }, models: [BENCH_REQUEST.model], sessionIds: [crypto.randomUUID()] },
     })
   }
-  const client = new AccountClient(account)
   const readings = [{ kind: 'five_hour', utilization: 0.1, resetsAt: Math.floor(Date.now() / 1000) + 18_000 }]
   client.recordReport({ readings }, { startedAtMs: Date.now(), arrivedAtMs: Date.now() })
   const controller = new AdmissionController(client, { budget: { maxPercent: 90 }, hasResponseHeaders: true })
@@ -41,12 +39,13 @@ async function prepareAdmission(account: SharedAccount, runCount: number): Promi
 export async function measureStoredRuns({ project }: Sandbox): Promise<Row[]> {
   const directory = mkdtempSync(join(project, 'state-'))
   const store = fileStore(directory)
-  const accounts = [await openSharedAccount('work', { store }), await openSharedAccount('empty', { store })] as const
+  const openClient = async (name: string) => new AccountClient(await openSharedAccount(name, { store }))
+  const clients = [await openClient('work'), await openClient('empty')] as const
   const admissions = await runInterleaved(1000, {
-    full: await prepareAdmission(accounts[0], 1000),
-    empty: await prepareAdmission(accounts[1], 0),
+    full: await prepareAdmission(clients[0], 1000),
+    empty: await prepareAdmission(clients[1], 0),
   })
-  await Promise.all(accounts.map((account) => account.close()))
+  await Promise.all(clients.flatMap((client) => [client.account.close(), client.close()]))
   const env = { ...createBareEnvironment(project), AGENT_SDK_RATE_LIMITS_HOME: directory }
   const commands = await runInterleaved(40, {
     full: () => measureMs(() => runNode([COMMAND, 'runs', 'work'], project, env)),
