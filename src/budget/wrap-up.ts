@@ -40,7 +40,10 @@ const EXPECTED_REQUEST_COUNT = FINISH_REQUEST_COUNT / 2
 const TYPICAL_SHARE = 0.9
 /** Added to the room, because small requests fit within one step of a reading. More gives more summaries, and is left unused. */
 const HEADROOM_POINTS = 1.75
-const getHeadroom: Headroom = (limit) => Math.min(HEADROOM_POINTS, limit / 10)
+/** Requests that take this much room get no headroom. */
+const AMPLE_ROOM_POINTS = 4
+const getHeadroom: Headroom = (limit, points) =>
+  Math.min(HEADROOM_POINTS, limit / 10, Math.max(AMPLE_ROOM_POINTS - points, 0))
 const MAX_NOTIFIED_COUNT = 64
 
 /** Returns the cost of `count` requests like `costs`. The largest are left out: they are mostly cache writes that do not repeat. */

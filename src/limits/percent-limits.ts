@@ -23,8 +23,8 @@ import type { Limits } from './parse-budget.js'
 import type { UsageView } from './view.js'
 import type { Violation } from './violations.js'
 
-/** Returns the points that must stay free under `limit`. */
-export type Headroom = (limit: number) => number
+/** Returns the points that must stay free under `limit`, after a request that is expected to use `points`. */
+export type Headroom = (limit: number, points: number) => number
 
 /** `reservations` are the costs of other requests that are in flight or queued ahead. */
 export type CostedRequest = {
@@ -67,6 +67,10 @@ export function getPaceLimit(kind: BucketName, resetsAtMs: number, limits: Limit
 function mayPayOverage({ observations }: UsageView, limits: Limits): boolean {
   const allowances = filterByTopic(observations, 'allowance')
   return !limits.allowOverage && (allowances.length === 0 || allowances.some(({ isAvailable }) => isAvailable))
+}
+
+function getHeadroom({ ledger }: UsageView, meter: Meter, limit: number, { cost, headroom }: CostedRequest): number {
+  return headroom?.(limit, forecastPoints(ledger, meter, [cost]).mean) ?? 0
 }
 
 function narrowScatter(cost: CountedCost): CountedCost {
@@ -122,7 +126,7 @@ function evaluateWindow(window: Window, view: UsageView, limits: Limits, request
   const limit = getPaceLimit(kind, window.resetsAt * 1000, limits, nowMs) ?? maxPercent
   // Overage exists to serve a full window.
   if (limits.allowOverage && limit === 100) return []
-  const headroom = request.headroom?.(limit) ?? 0
+  const headroom = getHeadroom(view, meter, limit, request)
   const { fit, percent: upperPercent, readableAtMs } = fitRequest(view, meter, limits, limit - headroom, request)
   const estimatedPercent = upperPercent + headroom
   if (fit !== 'no') return fit === 'yes' ? [] : [{ type: 'uncertain', readableAtMs }]
@@ -173,7 +177,7 @@ export function evaluateRunLimits(view: UsageView, limits: Limits, usage: RunUsa
       narrowScatter(request.cost),
     ])
     const estimatedPercent =
-      points.mean + MARGIN_DEVIATIONS * Math.sqrt(points.noiseVariance) + (request.headroom?.(limit) ?? 0)
+      points.mean + MARGIN_DEVIATIONS * Math.sqrt(points.noiseVariance) + getHeadroom(view, meter, limit, request)
     if (estimatedPercent <= limit) return []
     if (!isCalibrated(view.ledger, meter) && getLowerBound(points, 0) < limit) return [{ type: 'uncertain' }]
     const percent = forecastRunPoints(usage, view.ledger, meter).mean
