@@ -53,7 +53,7 @@ const MODEL_WINDOW_MAX_AGE_MS = 900_000
 /** The usage endpoint allows about 30 calls an hour. */
 const UNCERTAIN_REFRESH_MS = 120_000
 
-const getReadableTimeMs = (findings: readonly Finding[]): number =>
+const getLatestReadableTimeMs = (findings: readonly Finding[]): number =>
   Math.max(0, ...findings.map(({ readableAtMs = 0 }) => readableAtMs))
 
 function evaluateRequest(
@@ -87,7 +87,7 @@ function decideViolated(
   if (run.canRefresh && isStale) return { type: 'refresh', maxAgeMs: RECENT_REFRESH_MS }
   // A refresh costs nothing, so it can settle a doubt for which a probe is too risky.
   if (run.canRefresh && violations.every(({ readableAtMs }) => readableAtMs !== undefined)) {
-    const untilMs = getReadableTimeMs(violations)
+    const untilMs = getLatestReadableTimeMs(violations)
     return untilMs > nowMs ? { type: 'queue', untilMs } : { type: 'refresh', maxAgeMs: nowMs - untilMs }
   }
   const canProbe = run.limits.whenUnknown === 'run' || (!run.storeFailure && run.coverage === 'plan')
@@ -195,7 +195,7 @@ export function decideAdmission(
     return { type: 'refuse', violations: lifted }
 
   if (isContended) return queue
-  const readableAtMs = getReadableTimeMs(findings)
+  const readableAtMs = getLatestReadableTimeMs(findings)
   if (readableAtMs > nowMs) return { type: 'queue', untilMs: readableAtMs }
   if (isUncertain && run.canRefresh) return { type: 'refresh', maxAgeMs: UNCERTAIN_REFRESH_MS }
   return need ? decideProbe(others, need.reason) : { type: 'admit' }

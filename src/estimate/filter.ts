@@ -217,11 +217,15 @@ export function update(filter: Filter, { percent, hasRisen, elapsedMs, timingVar
     elsewhereProbability,
   ]
   const elsewhere = { ...setLevel(filter, percent), likelihood: 1 / EVENT_INTERVAL.points }
-  const outlierFactor = hasRisen && filter.lagMs === 0 ? TIMING_OUTLIER_FACTOR : 1
+  const timing = observe(filter, LEVEL, ordinaryLow, high, timingVariance)
+  const timingOutlier =
+    hasRisen && filter.lagMs === 0
+      ? observe(filter, LEVEL, ordinaryLow, high, TIMING_OUTLIER_FACTOR ** 2 * timingVariance)
+      : timing
   const explanations = [
     observe(filter, LEVEL, ordinaryLow, high),
-    observe(filter, LEVEL, ordinaryLow, high, timingVariance),
-    observe(filter, LEVEL, ordinaryLow, high, outlierFactor ** 2 * timingVariance),
+    timing,
+    timingOutlier,
     ...RATE_CHANGES.map(({ deviation }) => observe(widenRate(filter, deviation), LEVEL, low, high)),
     elsewhere,
   ]
